@@ -1,0 +1,49 @@
+"""The interpreter: what a graph means. Everything else in refcomp must agree with this loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import refcomp.ops  # noqa: F401  (registers the ops)
+from refcomp.ir import Graph, Node, lookup
+from refcomp.ir.errors import OutOfRange
+from refcomp.ir.inputs import bind_inputs
+from refcomp.ir.types import Array
+
+Hook: TypeAlias = Callable[[Node, Sequence[Array]], Array]
+
+
+def evaluate(node: Node, operands: Sequence[Array]) -> Array:
+    """One node's result."""
+    if node.op == "kernel":
+        return run(node.attrs["body"], operands)[0]
+    try:
+        with np.errstate(all="ignore"):  # NaN and overflow are results, not warnings
+            return np.asarray(lookup(node.op).meaning(*operands, **node.attrs))
+    except OutOfRange as error:
+        raise OutOfRange(f"{error}, in {node.place}") from None
+
+
+def run(graph: Graph, inputs: Sequence[Array], hook: Hook = evaluate) -> list[Array]:
+    """Every output. `hook` runs in place of `evaluate`, to watch or replace each node."""
+    known = dict(zip(graph.inputs, inputs, strict=True))
+    known.update((value, np.asarray(value.data)) for value in graph.constants)
+    outputs = set(graph.outputs)
+    for node in graph.nodes:
+        known[node.result] = hook(node, [known[operand] for operand in node.operands])
+        for operand in set(node.operands) - outputs:
+            if graph.users[operand][-1] is node:
+                del known[operand]
+    return [known[value] for value in graph.outputs]
+
+
+def interpret(graph: Graph, *inputs: Any, hook: Hook = evaluate) -> Any:
+    """Run a graph on arrays in order, or on one mapping by name.
+
+    One result comes back as an array and several as a tuple. They alias nothing.
+    """
+    results = [np.array(result) for result in run(graph, bind_inputs(graph.inputs, inputs), hook)]
+    return results[0] if len(results) == 1 else tuple(results)

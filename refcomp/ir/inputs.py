@@ -1,0 +1,65 @@
+"""Matching a call's arrays to a graph's inputs. The interpreter and the JIT refuse alike."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from refcomp.ir.errors import InputError
+from refcomp.ir.graph import Graph, Value
+from refcomp.ir.types import Array, inverse
+
+
+def bind_inputs(inputs: Sequence[Value], given: Sequence[Any]) -> list[Array]:
+    """One checked array for each input, from arrays in order or from one mapping by name."""
+    if len(given) == 1 and isinstance(given[0], Mapping):
+        names = [value.name for value in inputs]
+        problems = [f"input {name} is missing" for name in names if name not in given[0]]
+        problems += [f"there is no input named {name}" for name in given[0] if name not in names]
+        if problems:
+            raise InputError(f"{'; '.join(problems)}. The graph takes {_signature(inputs)}")
+        given = [given[0][name] for name in names]
+    if len(given) != len(inputs):
+        raise InputError(f"got {len(given)} inputs, but the graph takes {_signature(inputs)}")
+    return [_checked(value, array) for value, array in zip(inputs, given, strict=True)]
+
+
+def _signature(inputs: Sequence[Value]) -> str:
+    return ", ".join(f"{value.name}: {value.type}" for value in inputs) or "none"
+
+
+def _checked(value: Value, given: Any) -> Array:
+    try:
+        array = np.asarray(given)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"input {value.name} is not an array: {error}") from None
+    if array.shape != value.shape:
+        raise InputError(
+            f"input {value.name} has shape {array.shape}, but the graph takes {value.shape}. "
+            "Shapes are static: trace or load the model again for this one."
+        )
+    if array.dtype.name != value.dtype.name:
+        raise InputError(
+            f"input {value.name} has dtype {array.dtype}, but the graph takes {value.dtype}. "
+            f"Convert it with .astype(np.{value.dtype})."
+        )
+    return array.astype(value.dtype, copy=False)
+
+
+def random_inputs(graph: Graph, seed: int = 0) -> list[Array]:
+    """Seeded inputs in the graph's own orders. Integers are small, to be valid as indices."""
+    rng = np.random.default_rng(seed)
+    gathers = [node for node in graph.nodes if node.op.startswith("take")]
+    extents = [node.operands[0].shape[node.attrs["axis"]] for node in gathers]
+    arrays = []
+    for value in graph.inputs:
+        order = graph.order(value)
+        shape = [value.shape[axis] for axis in order]
+        if value.dtype.kind == "f":
+            drawn = rng.standard_normal(shape)
+        else:
+            drawn = rng.integers(0, 2 if value.dtype.kind == "b" else min([8, *extents]), shape)
+        arrays.append(np.asarray(drawn, value.dtype).transpose(inverse(order)))
+    return arrays

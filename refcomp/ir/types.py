@@ -1,0 +1,106 @@
+"""Types: every value has a shape and a dtype that are known before anything runs.
+
+An *order* says how a value lies in memory. It lists the axes from outermost to innermost, so a
+row-major matrix is `(0, 1)` and a channels-last image is `(0, 2, 3, 1)`. It never changes meaning.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from refcomp.ir.errors import GraphError, InputError, Unsupported
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+Order: TypeAlias = tuple[int, ...]
+
+_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+DTYPES: dict[str, DType] = {n: np.dtype(n) for n in ("bool", *_INTEGERS, "float32", "float64")}
+_CANONICAL = {dtype: dtype for dtype in DTYPES.values()}
+
+
+def as_dtype(dtype: DTypeLike) -> DType:
+    """The native-endian dtype that `dtype` names, or a refusal."""
+    try:
+        found = np.dtype(dtype)
+    except (TypeError, ValueError, SyntaxError):
+        raise Unsupported(f"{dtype!r} is not a dtype; use one of {', '.join(DTYPES)}") from None
+    known = _CANONICAL.get(found) or DTYPES.get(found.name)
+    if known is None:
+        raise Unsupported(f"dtype {found} is not supported; cast to one of {', '.join(DTYPES)}")
+    return known
+
+
+@dataclass(frozen=True, init=False)
+class TensorType:
+    """A shape and a dtype, written `float32[4,8]`."""
+
+    shape: Shape
+    dtype: DType
+
+    def __init__(self, shape: Any, dtype: DTypeLike = "float32") -> None:
+        if not all(isinstance(n, int | np.integer) and n >= 0 for n in shape):
+            raise GraphError(f"a shape holds whole numbers from 0 up, not {tuple(shape)}")
+        object.__setattr__(self, "shape", tuple(map(int, shape)))
+        object.__setattr__(self, "dtype", as_dtype(dtype))
+
+    @staticmethod
+    def of(array: Any) -> TensorType:
+        return TensorType(array.shape, array.dtype)
+
+    @staticmethod
+    def parse(text: str) -> TensorType:
+        match = re.fullmatch(r"\s*(\w+)\s*\[\s*((?:\d+\s*,\s*)*\d+)?\s*\]\s*", text)
+        if match is None:
+            raise InputError(f"{text!r} is not a type; write it like float32[4,8]")
+        return TensorType([int(n) for n in re.findall(r"\d+", match[2] or "")], match[1])
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{','.join(map(str, self.shape))}]"
+
+
+def row_major(ndim: int) -> Order:
+    return tuple(range(ndim))
+
+
+def order_of(array: Array) -> Order:
+    """An array's axes, stably sorted by falling absolute stride."""
+    return tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
+
+
+def is_order(order: Any, ndim: int) -> bool:
+    whole = isinstance(order, tuple) and all(isinstance(axis, int) for axis in order)
+    return whole and sorted(order) == list(range(ndim))
+
+
+def inverse(order: Order) -> Order:
+    """The permutation that undoes `order`."""
+    return tuple(order.index(axis) for axis in range(len(order)))
+
+
+def strides_of(shape: Shape, order: Order) -> tuple[int, ...]:
+    """Each axis's stride, in elements, when `shape` is stored densely in `order`."""
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(order):
+        strides[axis] = step
+        step *= shape[axis]
+    return tuple(strides)
