@@ -102,7 +102,7 @@ class Builder:
         if array.dtype != dtype or not _is_sealed(array):
             array = np.array(array, dtype, order="C")
             array.flags.writeable = False
-        return Value(self._fresh(name, "const"), TensorType.of(array), array)
+        return Value(self._fresh(name, "c"), TensorType.of(array), array)
 
     def op(
         self,

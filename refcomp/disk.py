@@ -1,0 +1,77 @@
+"""Reading and writing users' files: clear errors on the way in, nothing lost on the way out."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+from refcomp.ir.errors import FormatError, InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+MOST_FILE_BYTES = 8 << 30
+
+
+def read_bytes(path: PathLike) -> bytes:
+    try:
+        if os.path.getsize(path) > MOST_FILE_BYTES:
+            raise FormatError(f"{path}: the file is larger than {MOST_FILE_BYTES >> 30} GiB")
+        data = Path(path).read_bytes()
+    except FileNotFoundError:
+        raise FormatError(f"{path}: no such file") from None
+    except OSError as error:
+        raise FormatError(f"{path}: cannot read it: {error.strerror}") from None
+    if not data or data.isspace():
+        raise FormatError(f"{path}: the file is empty")
+    if data.startswith(b"version https://git-lfs"):
+        raise FormatError(
+            f"{path}: this is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`."
+        )
+    return data
+
+
+def read_text(path: PathLike) -> str:
+    """A text file, however an editor saved it: UTF-8 or UTF-16, with or without a BOM."""
+    data = read_bytes(path)
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif 0 in data[:2]:  # every stored form opens with an ASCII character
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    else:
+        encoding = "utf-8-sig"
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise FormatError(
+            f"{path}:{line}: this is not UTF-8 or UTF-16. Save it as UTF-8."
+        ) from None
+
+
+def write_atomically(path: PathLike, content: str | bytes) -> None:
+    """Write beside the file, then rename: a reader sees the old content or the new, never half."""
+    target = Path(os.path.realpath(path))
+    data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+    draft = target.parent / f".{uuid.uuid4().hex}.tmp"
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout
+            Path(path).write_bytes(data)
+        else:
+            draft.write_bytes(data)
+            os.replace(draft, target)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write it: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def cache_folder() -> Path:
+    """`REFCOMP_CACHE_DIR`, or a folder in the user's own cache directory."""
+    if chosen := os.environ.get("REFCOMP_CACHE_DIR"):
+        return Path(chosen)
+    base = os.environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_CACHE_HOME")
+    return Path(base or os.path.expanduser("~/.cache"), "refcomp")

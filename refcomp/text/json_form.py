@@ -1,0 +1,140 @@
+"""The JSON form. It is strict JSON, so floats that JSON lacks are written as words."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from refcomp.ir import Graph, TensorType, Value
+from refcomp.ir.errors import FormatError, GraphError, Unsupported
+from refcomp.ir.op import require
+from refcomp.ir.printer import FORMAT_VERSION, encoded, listed
+from refcomp.ir.types import Order
+from refcomp.text.assembler import MOST_NESTING, Assembler, decode_data, require_version
+
+FORMAT = "refcomp-graph"
+
+
+def to_json(graph: Graph) -> str:
+    document = {"format": FORMAT, "version": FORMAT_VERSION, **_write_graph(graph)}
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
+def from_json(text: str, filename: str = "<text>") -> Graph:
+    document = parse_json(text, filename)
+    try:
+        known = isinstance(document, dict) and document.get("format") == FORMAT
+        require(known, f'this is JSON, but not a graph: it lacks "format": "{FORMAT}"')
+        require_version(document.get("version"))
+        return _read_graph(document, 0)
+    except GraphError as error:
+        raise FormatError(f"{filename}: {error}") from None
+
+
+def parse_json(text: str, filename: str) -> Any:
+    """`json.loads`, with errors that name the file and the place."""
+    try:
+        return json.loads(text.removeprefix("\ufeff"))
+    except json.JSONDecodeError as error:
+        cut = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
+        problem = "the JSON ends early. Is the file truncated?" if cut else f"bad JSON: {error.msg}"
+        raise FormatError(f"{filename}:{error.lineno}:{error.colno}: {problem}") from None
+    except (RecursionError, ValueError):
+        raise FormatError(f"{filename}: the JSON nests too deep or has a huge number") from None
+
+
+def _write_graph(graph: Graph) -> dict[str, Any]:
+    def declared(value: Value) -> dict[str, Any]:
+        entry = {"name": value.name, "dtype": value.dtype.name, "shape": value.shape}
+        if value.name in graph.orders:
+            entry["order"] = graph.orders[value.name]
+        if value.data is not None:
+            entry["data"] = listed(value.data) or encoded(value.data)
+        return entry
+
+    nodes = [
+        {
+            **declared(node.result),
+            "op": node.op,
+            "operands": [operand.name for operand in node.operands],
+            "attrs": {key: _write_attr(attr) for key, attr in node.attrs.items()},
+            "origins": node.origins,
+        }
+        for node in graph.nodes
+    ]
+    outputs = zip(graph.output_names, graph.outputs, strict=True)
+    return {
+        "name": graph.name,
+        "inputs": [declared(value) for value in graph.inputs],
+        "constants": [declared(value) for value in graph.constants],
+        "nodes": nodes,
+        "outputs": [{"name": name, "value": value.name} for name, value in outputs],
+    }
+
+
+def _write_attr(attr: Any) -> Any:
+    if isinstance(attr, Graph):
+        return {"graph": _write_graph(attr)}
+    if isinstance(attr, float) and not math.isfinite(attr):
+        return {"float": repr(attr)}
+    return [_write_attr(item) for item in attr] if isinstance(attr, tuple) else attr
+
+
+def _read_graph(document: Any, depth: int) -> Graph:
+    parts = Assembler(_field(document, "name", str))
+    for section in ("inputs", "constants", "nodes", "outputs"):
+        for position, entry in enumerate(_field(document, section, list)):
+            with _within(f"{section}[{position}]"):
+                _read_entry(parts, section, entry, depth)
+    return parts.build()
+
+
+def _read_entry(parts: Assembler, section: str, entry: Any, depth: int) -> None:
+    name = _field(entry, "name", str)
+    if section == "outputs":
+        parts.outputs.append((name, parts.find(_field(entry, "value", str))))
+        return
+    type = TensorType(_items(entry, "shape", int), _field(entry, "dtype", str))
+    order: Order | None = tuple(_items(entry, "order", int)) if "order" in entry else None
+    if section == "inputs":
+        parts.inputs.append(parts.define(Value(name, type), order))
+    elif section == "constants":
+        data = entry["data"] if isinstance(entry.get("data"), str) else _items(entry, "data", str)
+        parts.define(Value(name, type, decode_data(data, type)), order)
+    else:
+        operands = [parts.find(operand) for operand in _items(entry, "operands", str)]
+        attrs = {k: _read_attr(v, depth + 1) for k, v in _field(entry, "attrs", dict).items()}
+        op, origins = _field(entry, "op", str), _items(entry, "origins", str)
+        parts.node(name, type, order, op, operands, attrs, origins)
+
+
+def _read_attr(attr: Any, depth: int) -> Any:
+    require(depth <= MOST_NESTING, f"nested more than {MOST_NESTING} deep")
+    if isinstance(attr, list):
+        return tuple(_read_attr(item, depth + 1) for item in attr)
+    if isinstance(attr, dict) and attr.get("float") in ("nan", "inf", "-inf"):
+        return float(attr["float"])
+    return _read_graph(_field(attr, "graph", dict), depth) if isinstance(attr, dict) else attr
+
+
+def _field(entry: Any, key: str, kind: type) -> Any:
+    present = isinstance(entry, dict) and type(entry.get(key)) is kind
+    require(present, f'"{key}" is missing, or is not of type {kind.__name__}')
+    return entry[key]
+
+
+def _items(entry: Any, key: str, kind: type) -> list[Any]:
+    items: list[Any] = _field(entry, key, list)
+    require(all(type(item) is kind for item in items), f'"{key}" must list {kind.__name__} values')
+    return items
+
+
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (GraphError, Unsupported) as error:
+        raise GraphError(f"{place}: {error}") from None

@@ -1,0 +1,183 @@
+"""Traced ufuncs and other elementwise functions. NumPy itself is asked which dtypes to use."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from refcomp.ir import OPS
+from refcomp.ops.elementwise import COMPARISONS
+from refcomp.tracing.recording import refuse
+from refcomp.tracing.tracer import (
+    HANDLERS,
+    Tracer,
+    broadcast,
+    call_handler,
+    cast,
+    emit,
+    implements,
+    lift,
+    promote,
+    write_into,
+)
+
+
+def _log_add_exp(x: Any, y: Any) -> Any:
+    return np.where(x == y, x + math.log(2), np.maximum(x, y) + np.log1p(np.exp(-abs(x - y))))
+
+
+def _reciprocal(x: Any) -> Any:
+    return 1 / x if x.dtype.kind == "f" else np.where(abs(x) == 1, x, 0)
+
+
+# Ufuncs that are not ops. Their operands arrive already cast.
+_FORMULAS: dict[str, Callable[..., Any]] = {
+    "positive": lambda x: x.copy(),
+    "conjugate": lambda x: x.copy(),
+    "square": lambda x: x * x,
+    "fabs": abs,
+    "reciprocal": _reciprocal,
+    "float_power": lambda x, y: emit("power", x, y),
+    "divmod": lambda x, y: (x // y, x % y),
+    "isnan": lambda x: x != x,
+    "isinf": lambda x: abs(x) == np.inf,
+    "isfinite": lambda x: abs(x) < np.inf,
+    "signbit": lambda x: np.copysign(1, x) < 0,
+    "fmax": lambda x, y: np.where((x >= y) | (y != y), x, y),
+    "fmin": lambda x, y: np.where((x <= y) | (y != y), x, y),
+    "logical_and": lambda x, y: cast(x, bool) & cast(y, bool),
+    "logical_or": lambda x, y: cast(x, bool) | cast(y, bool),
+    "logical_xor": lambda x, y: cast(x, bool) ^ cast(y, bool),
+    "logical_not": lambda x: ~cast(x, bool),
+    "logaddexp": _log_add_exp,
+    "heaviside": lambda x, at_zero: np.where(x == 0, at_zero, np.maximum(np.sign(x), 0)),
+    **dict.fromkeys(("deg2rad", "radians"), lambda x: x * (math.pi / 180)),
+    **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
+}
+_REDUCERS = {
+    **{"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"},
+    **{"logical_and": "all", "logical_or": "any"},
+}
+
+
+@implements(np.ufunc)
+def _ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    name = ufunc.__name__
+    out = options.pop("out", (None,))[0]
+    if method == "reduce" and name in _REDUCERS:
+        key, options = _REDUCERS[name], {"axis": 0, **options}
+    elif method == "accumulate" and name in ("add", "multiply"):
+        key, options = f"cum{_REDUCERS[name]}", {"axis": 0, **options}
+    elif method == "outer":
+        left, right = map(lift, inputs)
+        return ufunc(left.reshape(left.shape + (1,) * right.ndim), right, out=out, **options)
+    elif method != "__call__":
+        raise refuse(f"cannot trace np.{name}.{method}", "Use slices, np.where and reductions.")
+    elif name in _FORMULAS or (name in OPS and OPS[name].family == "elementwise"):
+        key, inputs = "elementwise", (ufunc, *inputs)
+    else:
+        return call_handler(ufunc, f"np.{name}", *inputs, out=out, **options)
+    result = call_handler(key, f"np.{name}", *inputs, **options)
+    return result if out is None else write_into(out, result)
+
+
+@implements("elementwise")
+def _elementwise(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, where: Any = True) -> Any:
+    if where is not True:
+        raise refuse("cannot trace where= on a ufunc", "Use np.where(condition, f(x), x).")
+    name = ufunc.__name__
+    operands = [x if type(x) in (int, float) else lift(x) for x in inputs]
+    if name.startswith("logical_"):
+        return _FORMULAS[name](*operands)
+    kinds = [x.dtype if isinstance(x, Tracer) else type(x) for x in operands]
+    wanted = (None,) * ufunc.nin + (dtype and np.dtype(dtype),) * ufunc.nout
+    dtypes = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), signature=wanted)[: ufunc.nin]
+    if name in COMPARISONS and (mixed := _compare_mixed(ufunc, operands, dtypes)) is not None:
+        return mixed
+    if name == "power" and np.isscalar(inputs[1]) and inputs[1] == 0.5:
+        return emit("sqrt", cast(operands[0], dtypes[0]))  # as NumPy does; they differ at -inf
+    operands = [cast(x, to) for x, to in zip(operands, dtypes, strict=True)]
+    if name in ("floor", "ceil", "trunc") and dtypes[0].kind != "f":
+        return operands[0].copy()
+    return _FORMULAS[name](*operands) if name in _FORMULAS else emit(name, *operands)
+
+
+def _compare_mixed(ufunc: np.ufunc, operands: list[Any], dtypes: Any) -> Any:
+    """NumPy compares integers exactly even when no dtype holds both sides."""
+    if dtypes[0].kind not in "iu":
+        return None
+    limits = np.iinfo(dtypes[0])
+    if any(type(x) is int and not limits.min <= x <= limits.max for x in operands):
+        shape = next(x.shape for x in operands if isinstance(x, Tracer))
+        signs = [0 if isinstance(x, Tracer) else 1 if x > 0 else -1 for x in operands]
+        return broadcast(lift(ufunc(*signs)), shape).copy()
+    if dtypes[0] != dtypes[1]:  # int64 and uint64
+        signed = int(dtypes[1].kind == "i")
+        if_negative = ufunc(0, -1) if signed else ufunc(-1, 0)
+        unsigned = ufunc(*(cast(x, np.uint64) for x in operands))
+        return np.where(operands[signed] < 0, if_negative, unsigned)
+    return None
+
+
+@implements(np.where)
+def _where(condition: Any, *choices: Any) -> Tracer:
+    if len(choices) != 2:
+        return np.nonzero(condition)  # type: ignore[return-value]
+    return emit("where", cast(condition, bool), *promote(*choices))
+
+
+@implements(np.select)
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = _where(condition, choice, default)
+    return default
+
+
+@implements(np.clip, "clip")
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    a = lift(a).copy()
+    low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
+    if a.dtype.kind in "iu":  # a Python bound beyond the dtype's range clips nothing
+        low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
+        high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
+    a = a if low is None else np.maximum(a, low)
+    return a if high is None else np.minimum(a, high)
+
+
+@implements(np.astype, "astype")
+def _astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Any:
+    if np.dtype(dtype) == np.float16:
+        raise refuse("float16 is not supported", "Use float32.")
+    return x.copy() if copy and x.dtype == dtype else cast(x, dtype)
+
+
+@implements(np.round, np.around, "round")
+def _round(a: Any, decimals: int = 0) -> Any:
+    if a.dtype.kind != "f" and decimals >= 0:
+        return a.copy()
+    if decimals == 0:
+        return np.rint(a)
+    scale = 10.0 ** abs(decimals)
+    return cast(np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale, a.dtype)
+
+
+@implements(np.nan_to_num)
+def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if x.dtype.kind != "f":
+        return x.copy()
+    largest = np.finfo(x.dtype).max
+    fills = [nan, largest if posinf is None else posinf, -largest if neginf is None else neginf]
+    return _select([x != x, x == np.inf, x == -np.inf], [cast(f, x.dtype) for f in fills], x)
+
+
+@implements(np.isclose)
+def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    b = b * 1.0
+    return (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+
+
+HANDLERS[np.isposinf] = lambda x: x == np.inf
+HANDLERS[np.isneginf] = lambda x: x == -np.inf

@@ -1,0 +1,104 @@
+"""The state of one trace: the graph so far, and what the user's code calls each value."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from refcomp.ir import Builder, Graph, Value
+from refcomp.ir.builder import Names, source_line, user_frame
+from refcomp.ir.errors import GraphError, TraceError, Unsupported
+
+ACTIVE: ContextVar[Recording | None] = ContextVar("recording", default=None)
+
+
+def refuse(problem: str, advice: str = "") -> TraceError:
+    """An error that shows the user's line, and what to write instead."""
+    recording = ACTIVE.get()
+    origins = recording.origins if recording and recording.origins else [source_line(user_frame())]
+    return TraceError("\n  ".join(filter(None, [problem, origins[0], advice])))
+
+
+class Recording:
+    """Importers and passes set `origins` and `prefix`. Otherwise the user's frames supply both."""
+
+    def __init__(self, builder: Builder, origins: Sequence[str] | None = None) -> None:
+        self.builder = builder
+        self.origins = origins
+        self.prefix: str | None = None
+        self.labels: dict[Value, str] = {}
+        self._captured: dict[int, tuple[Any, Value]] = {}
+        self._frame: FrameType | None = None
+
+    @contextmanager
+    def active(self) -> Iterator[Recording]:
+        token = ACTIVE.set(self)
+        try:
+            yield self
+        finally:
+            ACTIVE.reset(token)
+
+    def emit(self, op: str, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Value:
+        origins = self.origins
+        if origins is None:
+            frame = user_frame()
+            self._read_labels()
+            self._frame, origins = frame, [source_line(frame)]
+        name = self.prefix and f"{self.prefix}.{op}"
+        try:
+            return self.builder.op(op, *operands, name=name, origins=origins, **attrs)
+        except GraphError as error:
+            raise TraceError(str(error)) from None
+
+    def capture(self, array: Any, name: str | None = None) -> Value:
+        """A plain array as a constant. It is copied once, unless it changes between uses."""
+        if isinstance(array, np.ma.MaskedArray | np.matrix):
+            raise refuse(f"cannot trace a {type(array).__name__}", "Use a plain array.")
+        if id(array) in self._captured:
+            value = self._captured[id(array)][1]
+            data = np.asarray(value.data)
+            same = data.shape == np.shape(array) and data.dtype == np.asarray(array).dtype
+            if same and (data is array or data.tobytes() == np.asarray(array).tobytes()):
+                return value
+        try:
+            value = self.builder.constant(array, name or (self.prefix and f"{self.prefix}.c"))
+        except Unsupported as error:
+            raise refuse(str(error)) from None
+        self._captured[id(array)] = array, value
+        if self.origins is None and value.size > 1:
+            frame = user_frame()
+            for label, found in [*frame.f_locals.items(), *frame.f_globals.items()]:
+                if found is array:
+                    self.labels.setdefault(value, label)
+        return value
+
+    def finish(self, outputs: Sequence[Value], names: Sequence[str] = ()) -> Graph:
+        self._read_labels()
+        self._frame = None
+        return _relabelled(self.builder.build(*outputs, names=names), self.labels)
+
+    def _read_labels(self) -> None:
+        """By now the last op's result has been assigned, perhaps to a variable."""
+        for label, found in list(self._frame.f_locals.items()) if self._frame else ():
+            if hasattr(type(found), "__refcomp_op__") and found.recording is self:
+                self.labels.setdefault(found.latest, label)
+
+
+def _relabelled(graph: Graph, labels: Mapping[Value, str]) -> Graph:
+    names = Names(value.name for value in graph.inputs)
+    inner = graph.values[len(graph.inputs) :]
+    renamed = {value: value for value in graph.inputs}
+    for value in sorted(inner, key=lambda value: value not in labels):
+        renamed[value] = replace(value, name=names.fresh(labels.get(value, value.name)))
+    nodes = [
+        replace(n, operands=tuple(renamed[v] for v in n.operands), result=renamed[n.result])
+        for n in graph.nodes
+    ]
+    outputs = tuple(renamed[value] for value in graph.outputs)
+    return replace(graph, nodes=tuple(nodes), outputs=outputs)

@@ -1,0 +1,145 @@
+"""Traced reductions and scans, with NumPy's result dtypes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from refcomp.ops.rules import highest, lowest
+from refcomp.tracing.tracer import Tracer, cast, emit, implements, lift, reshape
+
+
+def _axes(x: Tracer, axis: Any) -> tuple[int, ...]:
+    return tuple(sorted(normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)))
+
+
+def _total_dtype(x: Tracer, dtype: Any) -> Any:
+    """Small integers and bools add up in 64 bits."""
+    return np.sum(np.zeros(0, x.dtype), dtype=dtype).dtype
+
+
+def _float_dtype(x: Tracer, dtype: Any) -> Any:
+    return dtype or (x.dtype if x.dtype.kind == "f" else np.float64)
+
+
+def _define_total(op: str, identity: int, combine: np.ufunc) -> None:
+    @implements(op, getattr(np, op))
+    def total(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        *,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        x = cast(a, _total_dtype(lift(a), dtype))
+        x = x if where is True else np.where(where, x, identity)
+        result = emit(op, x, axes=_axes(x, axis), keepdims=bool(keepdims))
+        return result if initial is None else combine(result, x.dtype.type(initial))
+
+    @implements(f"cum{op}", getattr(np, f"cum{op}"))
+    def running(a: Tracer, axis: Any = None, dtype: Any = None) -> Tracer:
+        x = cast(a.ravel() if axis is None or not a.ndim else a, _total_dtype(a, dtype))
+        return emit(f"cum{op}", x, axis=normalize_axis_index(axis or 0, x.ndim))
+
+
+def _define_extreme(op: str, identity: Any, combine: np.ufunc) -> None:
+    @implements(op, getattr(np, op), getattr(np, f"a{op}"))
+    def extreme(
+        a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+    ) -> Any:
+        x = lift(a) if where is True else np.where(where, a, identity(a.dtype))
+        if initial is not None and not x.size:
+            return lift(getattr(np, op)(np.empty(x.shape, x.dtype), axis, None, keepdims, initial))
+        result = emit(op, x, axes=_axes(x, axis), keepdims=bool(keepdims))
+        return result if initial is None else combine(result, x.dtype.type(initial))
+
+    @implements(f"arg{op}", getattr(np, f"arg{op}"))
+    def position(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tracer:
+        if axis is None:
+            flat = emit(f"arg{op}", a.ravel(), axes=(0,))
+            return reshape(flat, (1,) * a.ndim) if keepdims else flat
+        return emit(f"arg{op}", a, axes=_axes(a, axis), keepdims=bool(keepdims))
+
+
+_define_total("sum", 0, np.add)
+_define_total("prod", 1, np.multiply)
+_define_extreme("max", lowest, np.maximum)
+_define_extreme("min", highest, np.minimum)
+
+
+@implements(np.any, "any")
+def _any(a: Tracer, axis: Any = None, *, keepdims: bool = False, dtype: Any = None) -> Any:
+    return cast(a, bool).max(axis, keepdims=keepdims, initial=None if a.size else False)
+
+
+@implements(np.all, "all")
+def _all(a: Tracer, axis: Any = None, *, keepdims: bool = False, dtype: Any = None) -> Any:
+    return cast(a, bool).min(axis, keepdims=keepdims, initial=None if a.size else True)
+
+
+@implements(np.count_nonzero)
+def _count_nonzero(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return cast(a, bool).sum(axis, keepdims=keepdims)
+
+
+@implements(np.mean, "mean")
+def _mean(a: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tracer:
+    x = cast(a, _float_dtype(a, dtype))
+    return emit("mean", x, axes=_axes(x, axis), keepdims=bool(keepdims))
+
+
+@implements(np.average)
+def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+    a = lift(a)
+    if weights is None:
+        return _mean(a, axis, keepdims=keepdims)
+    weights = lift(weights)
+    if weights.shape != a.shape:
+        weights = weights.reshape(-1, *[1] * (a.ndim - 1 - _axes(a, axis)[0]))
+    weights = np.broadcast_to(weights, a.shape)
+    return (a * weights).sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
+
+
+@implements(np.var, "var")
+def _var(
+    a: Tracer, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+) -> Any:
+    x = cast(a, _float_dtype(a, dtype))
+    centred = x - _mean(x, axis, keepdims=True)
+    count = math.prod(x.shape[n] for n in _axes(x, axis))
+    return (centred * centred).sum(axis, keepdims=keepdims) / float(max(count - ddof, 0))
+
+
+@implements(np.std, "std")
+def _std(*args: Any, **options: Any) -> Any:
+    return np.sqrt(_var(*args, **options))
+
+
+@implements(np.ptp)
+def _ptp(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
+
+
+@implements(np.linalg.norm)
+def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = cast(x, _float_dtype(x, None))
+    vector = len(_axes(x, axis)) == 1
+    if ord is None or ord == (2 if vector else "fro"):
+        return np.sqrt((x * x).sum(axis, keepdims=keepdims))
+    if not vector or ord not in (1, np.inf):
+        raise ValueError("only the 1, 2 and infinity norms of vectors, and the Frobenius norm")
+    return (np.sum if ord == 1 else np.max)(abs(x), axis, keepdims=keepdims)
+
+
+@implements(np.diff)
+def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+    before = (slice(None),) * normalize_axis_index(axis, a.ndim)
+    for _ in range(n):
+        later, earlier = a[(*before, slice(1, None))], a[(*before, slice(-1))]
+        a = later != earlier if a.dtype == bool else later - earlier
+    return a

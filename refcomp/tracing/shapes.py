@@ -1,0 +1,252 @@
+"""Traced functions that move elements without changing them.
+
+Where NumPy can work out a result's shape from a hollow array, it is asked to, so that its rules
+and its error messages carry over.
+"""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from refcomp.ir.types import inverse
+from refcomp.tracing.tracer import (
+    HANDLERS,
+    Tracer,
+    broadcast,
+    cast,
+    emit,
+    hollow,
+    implements,
+    lift,
+    promote,
+    reshape,
+)
+
+
+def _define_query(function: Any) -> None:
+    HANDLERS[function] = lambda *args, **kwargs: function(*map(hollow, args), **kwargs)
+
+
+def _define_reshape(function: Any, *methods: str) -> None:
+    """A write to the result leaves the base stale: NumPy may or may not have made a copy."""
+
+    @implements(function, *methods)
+    def reshaped(a: Tracer, *args: Any, **kwargs: Any) -> Tracer:
+        if kwargs.pop("order", "C") != "C":
+            raise ValueError('only order="C" is supported')
+        return reshape(a, function(hollow(a), *args, **kwargs).shape).viewing(a)
+
+
+def _define_transpose(function: Any, *methods: str) -> None:
+    @implements(function, *methods)
+    def transposed(a: Tracer, *args: Any, **kwargs: Any) -> Tracer:
+        # On a probe whose axis n has stride n, the result's strides are the permutation.
+        probe = np.lib.stride_tricks.as_strided(np.zeros(1), (1,) * a.ndim, tuple(range(a.ndim)))
+        perm = function(probe, *args, **kwargs).strides
+        return emit("transpose", a, perm=perm).viewing(
+            a, lambda new: a.overwrite(emit("transpose", new, perm=inverse(perm)))
+        )
+
+
+for _function in (np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj):
+    _define_query(_function)
+for _function in (np.reshape, np.expand_dims, np.atleast_1d, np.atleast_2d, np.atleast_3d):
+    _define_reshape(_function)
+for _function in (np.transpose, np.moveaxis, np.rollaxis, np.matrix_transpose):
+    _define_transpose(_function)
+_define_reshape(np.squeeze, "squeeze")
+_define_transpose(np.swapaxes, "swapaxes")
+
+
+@implements("reshape")
+def _reshape_method(a: Tracer, *shape: Any, **options: Any) -> Any:
+    return np.reshape(a, shape[0] if len(shape) == 1 else shape, **options)
+
+
+@implements("transpose")
+def _transpose_method(a: Tracer, *axes: Any) -> Any:
+    return np.transpose(a, axes[0] if len(axes) == 1 else axes or None)
+
+
+@implements(np.ravel, "ravel")
+def _ravel(a: Tracer, order: str = "C") -> Any:
+    return a.reshape(a.size, order=order)
+
+
+@implements("flatten")
+def _flatten(a: Tracer, order: str = "C") -> Any:
+    return a.ravel(order).copy()
+
+
+@implements(np.copy, "copy")
+def _copy(a: Tracer, order: str = "K") -> Tracer:
+    return Tracer(a.recording, a.value)
+
+
+@implements(np.broadcast_to)
+def _broadcast_to(array: Any, shape: Any) -> Tracer:
+    def refuse_write(new: Tracer) -> None:
+        raise ValueError("a broadcast array is read-only")
+
+    x = lift(array)
+    return broadcast(x, np.broadcast_to(hollow(x), shape).shape).viewing(x, refuse_write)
+
+
+@implements(np.broadcast_arrays)
+def _broadcast_arrays(*arrays: Any) -> tuple[Tracer, ...]:
+    return tuple(_broadcast_to(x, np.broadcast_shapes(*map(np.shape, arrays))) for x in arrays)
+
+
+@implements(np.full_like)
+def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    return _broadcast_to(
+        cast(fill_value, dtype or a.dtype), a.shape if shape is None else shape
+    ).copy()
+
+
+@implements(np.zeros_like, np.empty_like)
+def _zeros_like(a: Tracer, dtype: Any = None, *, shape: Any = None) -> Any:
+    return _full_like(a, 0, dtype, shape=shape)
+
+
+@implements(np.ones_like)
+def _ones_like(a: Tracer, dtype: Any = None, *, shape: Any = None) -> Any:
+    return _full_like(a, 1, dtype, shape=shape)
+
+
+@implements(np.concatenate)
+def _concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Tracer:
+    parts = [lift(part).ravel() if axis is None else lift(part) for part in arrays]
+    parts = promote(*parts) if dtype is None else [cast(part, dtype) for part in parts]
+    return emit("concatenate", *parts, axis=normalize_axis_index(axis or 0, parts[0].ndim))
+
+
+@implements(np.stack)
+def _stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Tracer:
+    return _concatenate([np.expand_dims(lift(part), axis) for part in arrays], axis, dtype=dtype)
+
+
+@implements(np.hstack)
+def _hstack(tup: Any) -> Tracer:
+    parts = [np.atleast_1d(lift(part)) for part in tup]
+    return _concatenate(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+HANDLERS[np.vstack] = lambda tup: _concatenate([np.atleast_2d(lift(x)) for x in tup], 0)
+HANDLERS[np.dstack] = lambda tup: _concatenate([np.atleast_3d(lift(x)) for x in tup], 2)
+HANDLERS[np.column_stack] = lambda tup: _hstack([x[:, None] if x.ndim < 2 else x for x in tup])
+HANDLERS[np.append] = lambda arr, values, axis=None: _concatenate([arr, values], axis)
+HANDLERS[np.unstack] = lambda x, axis=0: tuple(np.moveaxis(x, axis, 0))
+
+
+def _along(x: Tracer, axis: int, key: Any) -> Any:
+    return x[(slice(None),) * normalize_axis_index(axis, x.ndim) + (key,)]
+
+
+def _define_split(function: Any) -> None:
+    @implements(function)
+    def pieces(ary: Tracer, indices_or_sections: Any, axis: int = 0) -> list[Tracer]:
+        runs = function(np.arange(ary.shape[axis]), indices_or_sections)
+        return [_along(ary, axis, slice(r[0], r[-1] + 1) if len(r) else slice(0)) for r in runs]
+
+
+_define_split(np.split)
+_define_split(np.array_split)
+HANDLERS[np.hsplit] = lambda ary, sections: np.split(ary, sections, min(1, ary.ndim - 1))
+HANDLERS[np.vsplit] = lambda ary, sections: np.split(ary, sections, 0)
+
+
+@implements(np.flip)
+def _flip(m: Tracer, axis: Any = None) -> Any:
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if n in axes else 1) for n in range(m.ndim))]
+
+
+HANDLERS[np.flipud] = lambda m: _flip(m, 0)
+HANDLERS[np.fliplr] = lambda m: _flip(m, 1)
+
+
+@implements(np.roll)
+def _roll(a: Tracer, shift: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return _roll(a.ravel(), shift, 0).reshape(a.shape)
+    for by, along in np.broadcast(shift, axis):
+        cut = -int(by) % max(a.shape[along], 1)
+        a = _concatenate([_along(a, along, slice(cut, None)), _along(a, along, slice(cut))], along)
+    return a
+
+
+@implements(np.repeat, "repeat")
+def _repeat(a: Tracer, repeats: Any, axis: int | None = None) -> Any:
+    x = a.ravel() if axis is None else a
+    axis = normalize_axis_index(axis or 0, x.ndim)
+    if np.ndim(repeats):
+        return np.take(x, np.repeat(np.arange(x.shape[axis]), repeats), axis)
+    before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    spread = broadcast(np.expand_dims(x, axis + 1), (*before, extent, int(repeats), *after))  # type: ignore[arg-type]
+    return reshape(spread, (*before, extent * int(repeats), *after)).copy()
+
+
+@implements(np.tile)
+def _tile(A: Tracer, reps: Any) -> Any:
+    counts = [int(n) for n in np.atleast_1d(reps)]
+    pairs = list(itertools.zip_longest(counts[::-1], A.shape[::-1], fillvalue=1))[::-1]
+    x = reshape(A, [n for _, extent in pairs for n in (1, extent)])
+    spread = broadcast(x, tuple(n for pair in pairs for n in pair))
+    return reshape(spread, [count * extent for count, extent in pairs]).copy()
+
+
+@implements(np.pad)
+def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
+    x = lift(array).copy()
+    widths = np.broadcast_to(pad_width, (x.ndim, 2)).tolist()
+    if mode in ("edge", "reflect", "symmetric", "wrap"):
+        for axis, width in enumerate(widths):
+            if any(width):
+                x = np.take(x, np.pad(np.arange(x.shape[axis]), width, mode), axis)  # type: ignore[call-overload]
+        return x
+    if mode != "constant":
+        raise ValueError("the modes are constant, edge, reflect, symmetric and wrap")
+    fills = cast(constant_values, x.dtype)
+    if not fills.ndim:
+        return emit("pad", x, fills, padding=widths)
+    for axis, side in np.ndindex(x.ndim, 2):
+        one = np.zeros((x.ndim, 2), int)
+        one[axis, side] = widths[axis][side]
+        x = emit("pad", x, broadcast(fills, (x.ndim, 2))[axis, side], padding=one.tolist())
+    return x
+
+
+@implements(np.tril)
+def _tril(m: Tracer, k: int = 0) -> Any:
+    return np.where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, m.dtype.type(0))
+
+
+@implements(np.triu)
+def _triu(m: Tracer, k: int = 0) -> Any:
+    return np.where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), m.dtype.type(0), m)
+
+
+@implements(np.diagonal, "diagonal")
+def _diagonal(a: Tracer, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    x = np.moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
+    rows, columns = x.shape[-2:]
+    flat = x.reshape(*x.shape[:-2], rows * columns)
+    return flat[..., :: columns + 1][..., : min(rows, columns)]
+
+
+@implements(np.trace, "trace")
+def _trace(a: Tracer, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    return _diagonal(a, offset, axis1, axis2).sum(-1)
+
+
+@implements(np.diag)
+def _diag(v: Tracer, k: int = 0) -> Any:
+    if v.ndim != 1:
+        return _diagonal(v, k)
+    square = np.where(np.eye(len(v), dtype=bool), v, v.dtype.type(0))
+    return np.pad(square, ((max(-k, 0), max(k, 0)), (max(k, 0), max(-k, 0))))

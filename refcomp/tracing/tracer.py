@@ -1,0 +1,274 @@
+"""The tracer: an array with a shape and a dtype but no data.
+
+NumPy hands every call that involves one to `__array_ufunc__` or `__array_function__`, which look
+it up in `HANDLERS`. The other modules of this package fill that table.
+
+A graph has no mutation, so a write *rebinds* the tracer to a new value. NumPy's views make that
+visible elsewhere: a write through a slice or a transpose is passed up to its base, and any other
+view of the same memory goes stale, which is an error if it is ever used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from refcomp.ir import Value
+from refcomp.ir.builder import source_line, user_frame
+from refcomp.ir.types import DType, Shape
+from refcomp.tracing.recording import ACTIVE, Recording, refuse
+
+F = TypeVar("F", bound=Callable[..., Any])
+HANDLERS: dict[Any, Callable[..., Any]] = {}
+"""From a NumPy function, or the name of an array method, to its traced version."""
+
+
+def implements(*targets: Any) -> Callable[[F], F]:
+    def register(handler: F) -> F:
+        HANDLERS.update(dict.fromkeys(targets, handler))
+        return handler
+
+    return register
+
+
+@dataclass
+class Memory:
+    """What an array and its views share."""
+
+    read_only: str = ""  # why it cannot be written
+    writes: int = 0
+    last_write: str = ""
+
+
+class Tracer(NDArrayOperatorsMixin):
+    """Stands in for an array while a function is traced."""
+
+    def __init__(self, recording: Recording, value: Value, read_only: str = "") -> None:
+        self.recording = recording
+        self.latest = value
+        self._memory = Memory(read_only)
+        self._writes_seen = 0
+        self._write_back: Callable[[Tracer], None] | None = None
+
+    @property
+    def value(self) -> Value:
+        if self.recording is not ACTIVE.get():
+            raise refuse(
+                "this traced array belongs to another trace, or to one that has ended",
+                "Pass it as an argument, or return it, instead of keeping it outside the function.",
+            )
+        if self._writes_seen != self._memory.writes:
+            raise refuse(
+                f"this view is used after its base changed at {self._memory.last_write}",
+                "Take the view again after the write, or .copy() it before.",
+            )
+        return self.latest
+
+    def viewing(self, base: Tracer, write_back: Callable[[Tracer], None] | None = None) -> Tracer:
+        """This value as a view of `base`. `write_back(new)` applies a write to the base."""
+        view = Tracer(self.recording, self.value)
+        view._memory, view._writes_seen = base._memory, base._writes_seen
+        view._write_back = write_back
+        return view
+
+    def overwrite(self, new: Tracer) -> None:
+        memory, value = self._memory, new.value
+        self.value  # noqa: B018  (a stale view cannot be written either)
+        if memory.read_only:
+            raise refuse(
+                f"cannot write to {memory.read_only}",
+                "Write x = x + ... instead of x += ..., or work on x.copy().",
+            )
+        if self._write_back:
+            self._write_back(Tracer(self.recording, value))
+        else:
+            memory.writes += 1
+            memory.last_write = source_line(user_frame())
+        self.latest, self._writes_seen = value, memory.writes
+
+    @property
+    def shape(self) -> Shape:
+        return self.latest.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.latest.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.latest.ndim
+
+    @property
+    def size(self) -> int:
+        return self.latest.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.latest.type.nbytes
+
+    @property
+    def T(self) -> Any:
+        return np.transpose(self)
+
+    @property
+    def mT(self) -> Any:
+        return np.swapaxes(self, -1, -2)
+
+    def __refcomp_op__(self, op: str, operands: Sequence[Any], attrs: Mapping[str, Any]) -> Tracer:
+        return emit(op, *operands, **attrs)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return HANDLERS[np.ufunc](ufunc, method, *inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        name = f"{function.__module__.replace('numpy', 'np')}.{function.__name__}"
+        return call_handler(function, name, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"an array has no attribute {name!r}")
+        if name in ("item", "tolist", "tobytes"):
+            self._no_data()
+        if name not in HANDLERS:
+            raise refuse(f"cannot trace .{name}", _ADVICE.get(name, _COMPOSE))
+        return lambda *args, **kwargs: call_handler(name, f".{name}", self, *args, **kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        return HANDLERS["__getitem__"](self, key)
+
+    def __setitem__(self, key: Any, new: Any) -> None:
+        HANDLERS["__setitem__"](self, key, new)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of an array with no axes")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[position] for position in range(len(self)))
+
+    def __copy__(self, memo: Any = None) -> Tracer:
+        return Tracer(self.recording, self.value)
+
+    __deepcopy__ = __copy__
+
+    def __bool__(self) -> NoReturn:
+        raise refuse(
+            "an `if`, `while`, `and`, `or`, `max` or `min` needs a traced value's data, "
+            "which is not known until the program runs",
+            "Compute both sides and choose with np.where(condition, a, b), or use &, |, np.maximum.",
+        )
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise refuse(
+            "a plain NumPy array cannot be indexed by, filled with or made from a traced value",
+            "Make it traced first: rc.asarray(W)[ids] for W[ids], rc.asarray(x) for np.asarray(x), "
+            "and rc.asarray(np.zeros(shape)) for an array that you assign into.",
+        )
+
+    def _no_data(self) -> NoReturn:
+        raise refuse(
+            "a traced value has no data to turn into a Python number",
+            "Keep it as an array, with np.sqrt for math.sqrt and .astype for int() or float(). "
+            "To index a plain array, write rc.asarray(W)[ids].",
+        )
+
+    __int__ = __float__ = __index__ = __complex__ = _no_data
+
+    def __repr__(self) -> str:
+        return f"<traced {self.latest.type}>"
+
+
+_COMPOSE = "Write it with the functions that the tracing page lists, or call it outside the trace."
+_SHAPED_BY_DATA = "Its shape would depend on the data. Keep the shape, with np.where(mask, x, 0)."
+_ADVICE = dict.fromkeys(("nonzero", "unique", "argwhere", "compress", "extract"), _SHAPED_BY_DATA)
+
+
+def call_handler(key: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    if key not in HANDLERS:
+        raise refuse(f"cannot trace {name}", _ADVICE.get(name.rpartition(".")[2], _COMPOSE))
+    out = kwargs.pop("out", None)
+    try:
+        result = HANDLERS[key](*args, **kwargs)
+    except (TypeError, ValueError, IndexError, OverflowError) as error:
+        problem = str(error).rpartition("() ")[2]
+        raise refuse(f"cannot trace this call of {name}: {problem}") from None
+    return result if out is None else write_into(out, result)
+
+
+def write_into(out: Any, result: Tracer) -> Tracer:
+    """What `out=` and `+=` do."""
+    if not isinstance(out, Tracer):
+        raise refuse(
+            "cannot write a traced value into a plain NumPy array",
+            "Write a = a + x instead of a += x, or start from rc.asarray(np.zeros(shape)).",
+        )
+    if not out.ndim and not out._memory.read_only:
+        return result  # NumPy would have a scalar here, and `+=` on a scalar makes a new one
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise refuse(f"cannot write {result.dtype} into {out.dtype}", "Cast it with .astype.")
+    out.overwrite(broadcast(cast(result, out.dtype), out.shape))
+    return out
+
+
+def lift(x: Any) -> Tracer:
+    """Anything array-like as a tracer of the active trace."""
+    if isinstance(x, Tracer):
+        return x
+    if is_traced(x):
+        return HANDLERS[np.stack](x)  # type: ignore[no-any-return]
+    recording = ACTIVE.get()
+    if recording is None:
+        raise refuse("a traced array is used after its trace ended", "Return it instead.")
+    return Tracer(recording, recording.capture(x))
+
+
+def is_traced(x: Any) -> bool:
+    return any(map(is_traced, x)) if isinstance(x, list | tuple) else isinstance(x, Tracer)
+
+
+def emit(op: str, /, *operands: Any, **attrs: Any) -> Tracer:
+    """Add one node to the active trace."""
+    tracers = [lift(operand) for operand in operands]
+    recording = tracers[0].recording
+    return Tracer(recording, recording.emit(op, [tracer.value for tracer in tracers], attrs))
+
+
+def cast(x: Any, dtype: Any) -> Tracer:
+    if type(x) in (bool, int, float):
+        with np.errstate(over="ignore"):
+            return lift(np.array(x, dtype))
+    x = lift(x)
+    if x.dtype == dtype:
+        return x
+    if np.dtype(dtype) == np.float16:
+        raise refuse(f"NumPy computes this on {x.dtype} in float16", "Use .astype(np.float32).")
+    return emit("cast", x, dtype=np.dtype(dtype).name)
+
+
+def promote(*operands: Any) -> list[Tracer]:
+    """The operands in their common dtype. As in NumPy 2, a Python number does not widen it."""
+    lifted = [x if type(x) in (bool, int, float) else lift(x) for x in operands]
+    dtype = np.result_type(*(x.dtype if isinstance(x, Tracer) else x for x in lifted))
+    return [cast(x, dtype) for x in lifted]
+
+
+def broadcast(x: Tracer, shape: Shape) -> Tracer:
+    return x if x.shape == shape else emit("broadcast", x, shape=shape)
+
+
+def reshape(x: Tracer, shape: Sequence[int]) -> Tracer:
+    return x if x.shape == tuple(shape) else emit("reshape", x, shape=shape)
+
+
+def hollow(x: Any) -> Any:
+    """A real array of the same type with no memory behind it, to ask NumPy about shapes."""
+    return np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, Tracer) else x
