@@ -1,0 +1,63 @@
+"""Events: whatever runs a graph says what it is doing, and anything may listen.
+
+The interpreter, a Program and the engine all announce the same five moments, so one profiler
+serves them all. They test `if LISTENERS:` first, so a run that nobody watches pays nothing.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any, Literal, TypeAlias
+
+__all__ = ["LISTENERS", "Event", "announce", "listening"]
+
+Kind: TypeAlias = Literal["run_start", "op_start", "before_kernel", "after_kernel", "op_end"]
+
+
+@dataclass(frozen=True)
+class Event:
+    """One moment of a run. Between `op_start` and `before_kernel`, an op is waiting."""
+
+    kind: Kind
+    op: str  # empty for run_start
+    time: float  # seconds, on the clock of time.perf_counter
+    stream: int
+    thread: int
+    source: Any  # the Graph, Program or Engine that is running
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+Listener: TypeAlias = Callable[[Event], object]
+LISTENERS: list[Listener] = []
+
+
+def announce(
+    kind: Kind,
+    source: Any,
+    op: str = "",
+    *,
+    time: float | None = None,
+    stream: int = 0,
+    thread: int | None = None,
+    details: Mapping[str, Any] | None = None,
+) -> None:
+    """Tell every listener. Give `time` and `thread` to replay what native code recorded."""
+    time = perf_counter() if time is None else time
+    thread = threading.get_ident() if thread is None else thread
+    event = Event(kind, op, time, stream, thread, source, details or {})
+    for listener in tuple(LISTENERS):  # a copy, since another thread may stop listening
+        listener(event)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Call `listener` with every event, from every thread, until the block ends."""
+    LISTENERS.append(listener)
+    try:
+        yield
+    finally:
+        LISTENERS.remove(listener)
