@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import TypeAlias
 
 from refcomp.ir.errors import FormatError, InputError
+from refcomp.ir.limits import MOST_FILE_BYTES
 
 PathLike: TypeAlias = str | os.PathLike[str]
-MOST_FILE_BYTES = 8 << 30
 
 
 def read_bytes(path: PathLike) -> bytes:
     try:
         if os.path.getsize(path) > MOST_FILE_BYTES:
-            raise FormatError(f"{path}: the file is larger than {MOST_FILE_BYTES >> 30} GiB")
+            raise FormatError(f"{path}: the file is over the limit of {MOST_FILE_BYTES >> 30} GiB")
         data = Path(path).read_bytes()
     except FileNotFoundError:
         raise FormatError(f"{path}: no such file") from None
@@ -45,6 +45,8 @@ def read_text(path: PathLike) -> str:
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
+        if error.reason in ("truncated data", "unexpected end of data"):
+            raise FormatError(f"{path}: it ends inside a character. Is it truncated?") from None
         line = data.count(b"\n", 0, error.start) + 1
         raise FormatError(
             f"{path}:{line}: this is not UTF-8 or UTF-16. Save it as UTF-8."

@@ -45,8 +45,18 @@ def load(
 
 
 def save(graph: Graph, path: PathLike) -> None:
-    """Write a graph as `.rc` text or as `.json`."""
-    write_atomically(path, str(graph) if _suffix(path) == ".rc" else to_json(graph))
+    """Write an `.onnx`, `.rc` or `.json` file. Only the last two keep orders and kernels."""
+    suffix = _suffix(path)
+    if not isinstance(graph, Graph):
+        raise InputError(
+            f"save takes a Graph, not a {type(graph).__name__}. Get one with rc.trace."
+        )
+    if suffix == ".onnx":
+        from refcomp.onnx import to_model
+
+        write_atomically(path, to_model(graph).SerializeToString())
+    else:
+        write_atomically(path, str(graph) if suffix == ".rc" else to_json(graph))
 
 
 def _suffix(path: PathLike) -> str:

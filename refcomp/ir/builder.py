@@ -21,6 +21,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from refcomp.ir.errors import GraphError
 from refcomp.ir.graph import Graph, Node, Value
+from refcomp.ir.limits import require_nodes_fit
 from refcomp.ir.op import OPS, complete_attrs, result_type
 from refcomp.ir.types import Array, Order, TensorType, as_dtype, is_order
 
@@ -122,6 +123,7 @@ class Builder:
             found = result_type(op, [value.type for value in values], attrs)
         except GraphError as error:
             raise GraphError("\n  ".join([str(error), *origins[:1]])) from None
+        require_nodes_fit(len(self._nodes) + 1)
         result = Value(self._fresh(name, op), found)
         self._nodes[result] = Node(op, values, attrs, result, tuple(origins))
         return result

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from refcomp.ir.errors import GraphError, InputError, Unsupported
+from refcomp.ir.limits import require_tensor_fits
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -50,6 +51,7 @@ class TensorType:
             raise GraphError(f"a shape holds whole numbers from 0 up, not {tuple(shape)}")
         object.__setattr__(self, "shape", tuple(map(int, shape)))
         object.__setattr__(self, "dtype", as_dtype(dtype))
+        require_tensor_fits(self.shape, self.dtype.itemsize)
 
     @staticmethod
     def of(array: Any) -> TensorType:

@@ -1,6 +1,7 @@
-"""ONNX import. Each operator is a few lines of NumPy, which tracing turns into nodes."""
+"""ONNX import and export. An imported operator is a few lines of NumPy, traced into nodes."""
 
-from refcomp.onnx import arithmetic, layers, movement  # noqa: F401
+from refcomp.onnx import arithmetic, layers, movement, reductions  # noqa: F401
+from refcomp.onnx.exporter import to_model
 from refcomp.onnx.importer import import_model, load_onnx
 
-__all__ = ["import_model", "load_onnx"]
+__all__ = ["import_model", "load_onnx", "to_model"]

@@ -1,53 +1,141 @@
-"""ONNX's elementwise operators and reductions."""
+"""ONNX's elementwise operators."""
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from refcomp import nn
-from refcomp.onnx.importer import dtype_of
-from refcomp.onnx.registry import converts, integers
+from refcomp.ir.errors import Unsupported
+from refcomp.onnx.registry import converts
+from refcomp.onnx.tensors import dtype_of
 
-for _operator, _function in {
-    "Add": np.add,
-    "Sub": np.subtract,
-    "Mul": np.multiply,
-    "Sqrt": np.sqrt,
-    "Relu": nn.relu,
-    "Sigmoid": nn.sigmoid,
-}.items():
-    converts(_operator, since=6)(_function)
+UFUNCS: dict[str, np.ufunc] = {
+    **{"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Neg": np.negative},
+    **{"Abs": np.absolute, "Sign": np.sign, "Reciprocal": np.reciprocal, "Sqrt": np.sqrt},
+    **{"Floor": np.floor, "Ceil": np.ceil, "Round": np.rint, "Exp": np.exp, "Log": np.log},
+    **{"Sin": np.sin, "Cos": np.cos, "Tan": np.tan},
+    **{"Asin": np.arcsin, "Acos": np.arccos, "Atan": np.arctan},
+    **{"Sinh": np.sinh, "Cosh": np.cosh, "Tanh": np.tanh},
+    **{"Asinh": np.arcsinh, "Acosh": np.arccosh, "Atanh": np.arctanh},
+    **{"Equal": np.equal, "Less": np.less, "Greater": np.greater, "IsNaN": np.isnan},
+    **{"LessOrEqual": np.less_equal, "GreaterOrEqual": np.greater_equal},
+    **{"And": np.logical_and, "Or": np.logical_or, "Xor": np.logical_xor, "Not": np.logical_not},
+    **{"BitwiseAnd": np.bitwise_and, "BitwiseOr": np.bitwise_or},
+    **{"BitwiseXor": np.bitwise_xor, "BitwiseNot": np.invert},
+}
 
 
-@converts("Div", since=7)
+def _of_inputs(ufunc: np.ufunc) -> Callable[..., Any]:
+    """The bare ufunc would take an extra input for `out`, and an attribute for an option."""
+    return (lambda x: ufunc(x)) if ufunc.nin == 1 else (lambda a, b: ufunc(a, b))
+
+
+for _operator, _ufunc in UFUNCS.items():
+    converts(_operator)(_of_inputs(_ufunc))
+
+converts("Relu")(nn.relu)
+converts("Sigmoid")(nn.sigmoid)
+converts("Gelu", since=20)(nn.gelu)
+converts("Where", since=9)(lambda condition, x, y: np.where(condition, x, y))
+converts("Max")(lambda *parts: functools.reduce(np.maximum, parts))
+converts("Min")(lambda *parts: functools.reduce(np.minimum, parts))
+converts("Sum")(lambda *parts: functools.reduce(np.add, parts))
+converts("Mean")(lambda *parts: functools.reduce(np.add, parts) / len(parts))
+
+
+@converts("Div")
 def _div(a: Any, b: Any) -> Any:
     """Integer division rounds towards zero, where NumPy's rounds down."""
-    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+    if a.dtype.kind == "f":
+        return a / b
+    return a // b if a.dtype.kind == "u" else (a - np.fmod(a, b)) // b
 
 
-@converts("Pow", since=7)
+@converts("Mod", since=10)
+def _mod(a: Any, b: Any, *, fmod: int = 0) -> Any:
+    return np.fmod(a, b) if fmod else a % b
+
+
+@converts("Pow")
 def _pow(base: Any, exponent: Any) -> Any:
-    if base.dtype.kind == "f":
+    """The result has the base's dtype. Compute in that too, unless the exponent would change."""
+    known = exponent.value.data
+    if known is not None and (known.astype(base.dtype) == known).all():
         exponent = exponent.astype(base.dtype, copy=False)
+    elif base.dtype.kind == "i" and exponent.dtype == np.uint64:  # NumPy would go to floats
+        exponent = exponent.astype(np.int64)
     return np.power(base, exponent).astype(base.dtype, copy=False)
 
 
-@converts("Erf")
+@converts("BitShift", since=11)
+def _bit_shift(x: Any, count: Any, *, direction: str) -> Any:
+    if direction not in ("LEFT", "RIGHT"):
+        raise Unsupported(f"direction={direction!r} is not supported")
+    return x << count if direction == "LEFT" else x >> count
+
+
+@converts("Erf", since=9)
 def _erf(x: Any) -> Any:
     return nn.erf(x).astype(x.dtype, copy=False)
 
 
+@converts("IsInf", since=10)
+def _is_inf(x: Any, *, detect_negative: int = 1, detect_positive: int = 1) -> Any:
+    if detect_negative and detect_positive:
+        return np.isinf(x)
+    if detect_negative or detect_positive:
+        return x == (np.inf if detect_positive else -np.inf)
+    return np.zeros_like(x, bool)
+
+
 @converts("Cast", since=6)
 def _cast(x: Any, *, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
+    """The last two attributes concern only 8-bit floats."""
     return x.astype(dtype_of(to))
 
 
-@converts("ReduceMean")
-def _reduce_mean(
-    x: Any, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
-) -> Any:
-    chosen = [] if axes is None else integers(axes, "axes")
-    over = tuple(chosen) if chosen or noop_with_empty_axes else None
-    return x.mean(over, keepdims=bool(keepdims)).astype(x.dtype, copy=False)
+@converts("CastLike", since=15)
+def _cast_like(x: Any, like: Any, *, saturate: int = 1, round_mode: str = "up") -> Any:
+    return x.astype(like.dtype)
+
+
+@converts("Clip")
+def _clip(x: Any, min: Any = None, max: Any = None) -> Any:
+    """The bounds were attributes before opset 11. If they cross, `max` wins."""
+    x = x if min is None else np.maximum(x, min)
+    return x if max is None else np.minimum(x, max)
+
+
+@converts("PRelu", since=7)
+def _prelu(x: Any, slope: Any) -> Any:
+    return np.where(x < 0, x * slope, x)
+
+
+@converts("LeakyRelu")
+def _leaky_relu(x: Any, *, alpha: float = 0.01) -> Any:
+    return _prelu(x, alpha)
+
+
+@converts("Elu")
+def _elu(x: Any, *, alpha: float = 1.0) -> Any:
+    return np.where(x < 0, alpha * np.expm1(x), x)
+
+
+@converts("HardSigmoid")
+def _hard_sigmoid(x: Any, *, alpha: float = 0.2, beta: float = 0.5) -> Any:
+    return _clip(alpha * x + beta, 0, 1)
+
+
+@converts("HardSwish", since=14)
+def _hard_swish(x: Any) -> Any:
+    return x * _hard_sigmoid(x, alpha=1 / 6)
+
+
+@converts("Softplus")
+def _softplus(x: Any) -> Any:
+    """`log(1 + exp(x))`, arranged so that `exp` cannot overflow."""
+    return nn.relu(x) + np.log1p(np.exp(-abs(x)))

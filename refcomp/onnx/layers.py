@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from refcomp import nn
 from refcomp.ir.errors import Unsupported
+from refcomp.onnx.folding import positions, reserve_table, static
 from refcomp.onnx.registry import converts
+from refcomp.onnx.tensors import dtype_of
 from refcomp.ops import call
-from refcomp.ops.window import round_up_padding
+from refcomp.ops.window import average_pool, round_up_padding, taps
+from refcomp.tracing.tracer import reshape
+
+_TRAINING = "training mode is not supported; export the model in eval mode"
 
 
 @converts("MatMul")
@@ -17,7 +25,12 @@ def _matmul(a: Any, b: Any) -> Any:
     return a @ b
 
 
-@converts("Gemm", since=7)
+@converts("Einsum", since=12)
+def _einsum(*operands: Any, equation: str) -> Any:
+    return np.einsum(equation, *operands)
+
+
+@converts("Gemm")
 def _gemm(
     a: Any,
     b: Any,
@@ -28,7 +41,7 @@ def _gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Any:
-    y = (a.T if transA else a) @ (b.T if transB else b)
+    y = (a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b)
     y = y if alpha == 1 else y * alpha
     if c is not None and beta != 0:
         y = y + (c if beta == 1 else c * beta)
@@ -45,9 +58,11 @@ def _window(
     strides: Any = None,
 ) -> dict[str, Any]:
     """The attributes that convolution and pooling share, as refcomp spells them."""
+    if auto_pad not in ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise Unsupported(f"auto_pad={auto_pad!r} is not supported")
     rank = x.ndim - 2
     stride, dilation = tuple(strides or [1] * rank), tuple(dilations or [1] * rank)
-    pads = pads if pads and auto_pad == "NOTSET" else [0] * 2 * rank
+    pads = pads if pads and auto_pad in ("NOTSET", "") else [0] * 2 * rank
     padding = list(zip(pads[:rank], pads[rank:], strict=True))
     if auto_pad.startswith("SAME"):
         for axis, extent in enumerate(x.shape[2:]):
@@ -66,14 +81,56 @@ def _conv(
     return y if bias is None else y + bias.reshape(-1, *[1] * (x.ndim - 2))
 
 
+def _rounds_up(ceil_mode: int, attrs: dict[str, Any]) -> bool:
+    """With `auto_pad`, the specification gives one shape for both modes."""
+    return bool(ceil_mode) and attrs.get("auto_pad", "NOTSET") in ("NOTSET", "")
+
+
+def _padded_size(x: Any, padding: Any) -> int:
+    return math.prod(n + sum(pair) for n, pair in zip(x.shape[2:], padding, strict=True))
+
+
 @converts("MaxPool")
 def _max_pool(
     x: Any, *, kernel_shape: Any, ceil_mode: int = 0, storage_order: int = 0, **attrs: Any
+) -> Iterator[Any]:
+    window = {"size": tuple(kernel_shape), **_window(x, kernel_shape, **attrs)}
+    if _rounds_up(ceil_mode, attrs):
+        window["padding"] = round_up_padding(x.shape, **window)
+    largest = call("max_pool", x, **window)
+    yield largest
+    yield _winners(x, window, storage_order).reshape(largest.shape)
+
+
+def _winners(x: Any, window: dict[str, Any], column_major: int) -> Any:
+    """Where in `x` each window's maximum lies: gather the windows, and take the argmax of each."""
+    space, pixels, cells = x.shape[2:], math.prod(x.shape[2:]), math.prod(window["size"])
+    reserve_table(_padded_size(x, window["padding"]) * cells)
+    image = positions(pixels).reshape(1, 1, *space)
+    table = np.stack([seen.ravel() for _, seen in taps(image, -1, **window)], axis=1)
+    # A cell in the padding must not win, so it repeats the window's first real cell.
+    first = np.take_along_axis(table, (table >= 0).argmax(1, keepdims=True), 1)
+    table = np.where(table >= 0, table, first)
+    planes = x.reshape(math.prod(x.shape[:2]), pixels)
+    cell = np.take(planes, table, 1).argmax(2)
+    if column_major:
+        table = positions(pixels).reshape(space[::-1]).T.ravel()[table]
+    found = call("take", table.ravel(), cell + positions(len(table)) * cells, axis=0)
+    return found + positions(len(planes))[:, None] * pixels
+
+
+@converts("AveragePool")
+def _average_pool(
+    x: Any, *, kernel_shape: Any, ceil_mode: int = 0, count_include_pad: int = 0, **attrs: Any
 ) -> Any:
     window = {"size": tuple(kernel_shape), **_window(x, kernel_shape, **attrs)}
-    if ceil_mode:
-        window["padding"] = round_up_padding(x.shape, **window)
-    return call("max_pool", x, **window)
+    # The divisors are worked out now, by pooling an image of ones.
+    steps = math.prod(window["stride"])
+    padded = _padded_size(x, round_up_padding(x.shape, **window))
+    reach = zip(x.shape[2:], window["padding"], kernel_shape, window["dilation"], strict=True)
+    starts = math.prod(max(n + sum(pair) - (k - 1) * d, 1) for n, pair, k, d in reach)
+    reserve_table(padded + math.prod(kernel_shape) * (starts // steps + 16))
+    return average_pool(x, _rounds_up(ceil_mode, attrs), bool(count_include_pad), **window)
 
 
 @converts("GlobalAveragePool")
@@ -81,7 +138,26 @@ def _global_average_pool(x: Any) -> Any:
     return x.mean(tuple(range(2, x.ndim)), keepdims=True)
 
 
-@converts("BatchNormalization", since=9)
+@converts("GlobalMaxPool")
+def _global_max_pool(x: Any) -> Any:
+    return x.max(tuple(range(2, x.ndim)), keepdims=True)
+
+
+@converts("Dropout", since=7)
+def _dropout_with_float_mask(x: Any, *, ratio: float = 0.5) -> Iterator[Any]:
+    yield x
+    yield np.ones_like(x)
+
+
+@converts("Dropout", since=10)
+def _dropout(x: Any, ratio: Any = None, training: Any = None, *, seed: int = 0) -> Iterator[Any]:
+    if training is not None and static(training, "training mode"):
+        raise Unsupported(_TRAINING)
+    yield x
+    yield np.ones_like(x, bool)
+
+
+@converts("BatchNormalization", since=7)
 def _batch_norm(
     x: Any,
     scale: Any,
@@ -92,18 +168,105 @@ def _batch_norm(
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     training_mode: int = 0,
+    spatial: int = 1,
 ) -> Any:
     if training_mode:
-        raise Unsupported("training mode is not supported; export the model in eval mode")
-    return nn.batch_norm(x, mean, variance, scale, bias, epsilon).astype(x.dtype, copy=False)
+        raise Unsupported(_TRAINING)
+    if not spatial:
+        raise Unsupported("spatial=0 is not supported")
+    y = nn.batch_norm(x[:, None] if x.ndim == 1 else x, mean, variance, scale, bias, epsilon)
+    return reshape(y, x.shape).astype(x.dtype, copy=False)
 
 
-@converts("Softmax", since=13)
-def _softmax(x: Any, *, axis: int = -1) -> Any:
-    return nn.softmax(x, axis)
+def _from_axis(x: Any, axis: int) -> tuple[int, ...]:
+    return tuple(range(np.lib.array_utils.normalize_axis_index(axis, x.ndim), x.ndim))
 
 
-@converts("Softmax")
-def _softmax_of_matrix(x: Any, *, axis: int = 1) -> Any:
-    """Before opset 13, every axis from `axis` on is one row."""
-    return nn.softmax(x.reshape(*x.shape[:axis], math.prod(x.shape[axis:]))).reshape(x.shape)
+def _stashed(x: Any, stash_type: int) -> Any:
+    """`stash_type` asks for a precision to compute in. More than that does no harm."""
+    return x.astype(np.promote_types(x.dtype, dtype_of(stash_type)), copy=False)
+
+
+@converts("LayerNormalization")  # ONNX Runtime's tools write it into older opsets too
+def _layer_norm(
+    x: Any,
+    scale: Any,
+    bias: Any = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Iterator[Any]:
+    axes, wide = _from_axis(x, axis), _stashed(x, stash_type)
+    y = call("layer_norm", wide, axes=axes, eps=epsilon).astype(x.dtype, copy=False) * scale
+    yield y if bias is None else y + bias
+    yield wide.mean(axes, keepdims=True).astype(dtype_of(stash_type))
+    yield (1 / np.sqrt(wide.var(axes, keepdims=True) + epsilon)).astype(dtype_of(stash_type))
+
+
+@converts("RMSNormalization", since=23)
+def _rms_norm(
+    x: Any, scale: Any, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> Any:
+    x = _stashed(x, stash_type)
+    y = x / np.sqrt((x * x).mean(_from_axis(x, axis), keepdims=True) + epsilon)
+    return y.astype(scale.dtype, copy=False) * scale
+
+
+def _per_channel(y: Any, scale: Any, bias: Any) -> Any:
+    shape = (y.shape[1],) + (1,) * (y.ndim - 2)
+    return y.astype(scale.dtype, copy=False) * scale.reshape(shape) + bias.reshape(shape)
+
+
+def _normalised_groups(x: Any, groups: int, epsilon: float) -> Any:
+    if x.shape[1] % groups:
+        raise ValueError(f"{x.shape[1]} channels do not divide into {groups} groups")
+    rows = x.reshape(len(x), groups, math.prod(x.shape[1:]) // groups)
+    return nn.layer_norm(rows, eps=epsilon)
+
+
+@converts("InstanceNormalization")
+def _instance_norm(x: Any, scale: Any, bias: Any, *, epsilon: float = 1e-5) -> Any:
+    return _per_channel(nn.layer_norm(x, x.shape[2:], eps=epsilon), scale, bias)
+
+
+@converts("GroupNormalization", since=18)
+def _group_norm_scaling_groups(
+    x: Any, scale: Any, bias: Any, *, num_groups: int, epsilon: float = 1e-5
+) -> Any:
+    return _per_channel(_normalised_groups(x, num_groups, epsilon), scale, bias).reshape(x.shape)
+
+
+@converts("GroupNormalization", since=21)
+def _group_norm(
+    x: Any, scale: Any, bias: Any, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
+) -> Any:
+    y = _normalised_groups(_stashed(x, stash_type), num_groups, epsilon)
+    return _per_channel(y.reshape(x.shape), scale, bias)
+
+
+@converts("LRN")
+def _lrn(x: Any, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Any:
+    """The sum over neighbouring channels is a pool, once channels are a spatial axis."""
+    squares = (x * x).reshape(len(x), 1, x.shape[1], math.prod(x.shape[2:]))
+    padding = (((size - 1) // 2, size // 2), (0, 0))
+    near = call(
+        "sum_pool", squares, size=(size, 1), stride=(1, 1), padding=padding, dilation=(1, 1)
+    )
+    return x / (bias + alpha / size * near.reshape(x.shape)) ** beta
+
+
+def _define_softmax(operator: str, function: Any) -> None:
+    @converts(operator, since=13)
+    def along_axis(x: Any, *, axis: int = -1) -> Any:
+        return function(x, axis)
+
+    @converts(operator)
+    def of_matrix(x: Any, *, axis: int = 1) -> Any:
+        """Before opset 13, every axis from `axis` on is one row."""
+        rows = x.reshape(*x.shape[:axis], math.prod(x.shape[axis:]))
+        return function(rows).reshape(x.shape)
+
+
+_define_softmax("Softmax", nn.softmax)
+_define_softmax("LogSoftmax", nn.log_softmax)

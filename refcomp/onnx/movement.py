@@ -3,23 +3,43 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from refcomp.ir.errors import Unsupported
-from refcomp.onnx.registry import converts, integers
+from refcomp.ir.limits import require_tensor_fits
+from refcomp.onnx.folding import integers, positions, reserve_table, static
+from refcomp.onnx.registry import converts
 from refcomp.ops import call
+from refcomp.tracing.tracer import broadcast, lift
 
 
 @converts("Constant")
 def _constant(**attrs: Any) -> Any:
     ((kind, value),) = attrs.items()
-    if kind == "value":
+    if kind in ("value", "sparse_value"):
         return value
     if not kind.startswith(("value_float", "value_int")):
         raise Unsupported(f"{kind} is not supported")
     return np.array(value, np.float32 if "float" in kind else np.int64)
+
+
+@converts("ConstantOfShape", since=9)
+def _constant_of_shape(shape: Any, *, value: Any = None) -> Any:
+    fill = np.float32(0) if value is None else value.reshape(())
+    return broadcast(lift(fill), tuple(integers(shape, "shape")))
+
+
+@converts("Range", since=11)
+def _range(start: Any, limit: Any, delta: Any, *, stash_type: int = 1) -> Any:
+    first, end, step = (static(x, "length").reshape(())[()] for x in (start, limit, delta))
+    if start.dtype.kind == "f":
+        count = math.ceil(float(end - first) / float(step))
+    else:
+        count = -((int(first) - int(end)) // int(step))
+    return (first + positions(max(count, 0)) * step).astype(start.dtype)
 
 
 @converts("Identity")
@@ -32,7 +52,12 @@ def _shape(x: Any, *, start: int = 0, end: int | None = None) -> Any:
     return np.array(x.shape[start:end], np.int64)
 
 
-@converts("Reshape", since=5)
+@converts("Size")
+def _size(x: Any) -> Any:
+    return np.array(x.size, np.int64)
+
+
+@converts("Reshape")
 def _reshape(x: Any, shape: Any, *, allowzero: int = 0) -> Any:
     sizes = integers(shape, "shape")
     return x.reshape(
@@ -50,6 +75,24 @@ def _unsqueeze(x: Any, axes: Any) -> Any:
     return np.expand_dims(x, tuple(integers(axes, "axes")))
 
 
+@converts("Squeeze")
+def _squeeze(x: Any, axes: Any = None) -> Any:
+    return np.squeeze(x, None if axes is None else tuple(integers(axes, "axes")))
+
+
+@converts("Expand", since=8)
+def _expand(x: Any, shape: Any) -> Any:
+    """Both sides broadcast: a 1 in `shape` keeps the input's extent."""
+    sizes = integers(shape, "shape")
+    require_tensor_fits(sizes, 1)
+    return broadcast(x, np.broadcast_shapes(x.shape, sizes))
+
+
+@converts("Tile", since=6)
+def _tile(x: Any, repeats: Any) -> Any:
+    return np.tile(x, integers(repeats, "repeats"))
+
+
 @converts("Transpose")
 def _transpose(x: Any, *, perm: Any = None) -> Any:
     return np.transpose(x, perm)
@@ -65,6 +108,14 @@ def _gather(x: Any, indices: Any, *, axis: int = 0) -> Any:
     return call("take", x, indices, axis=axis)
 
 
+@converts("GatherElements", since=11)
+def _gather_elements(x: Any, indices: Any, *, axis: int = 0) -> Any:
+    """Along the other axes, the indices may cover only the start of the data."""
+    covered = [slice(extent) for extent in indices.shape]
+    covered[axis] = slice(None)
+    return np.take_along_axis(x[tuple(covered)], indices, axis)
+
+
 @converts("Slice")
 def _slice(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Any:
     starts, ends = integers(starts, "starts"), integers(ends, "ends")
@@ -75,3 +126,49 @@ def _slice(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) 
         # Going backwards from before the first element, ONNX keeps that element; Python does not.
         key[axis] = slice(max(start, -x.shape[axis]), end, step)
     return x[tuple(key)]
+
+
+@converts("Split", since=2)
+def _split(x: Any, split: Any = None, *, axis: int = 0, num_outputs: int) -> Iterator[Any]:
+    extent = x.shape[axis]
+    if split is None or not np.size(split):
+        most = -(-extent // num_outputs)
+        sizes: Any = (min(most, max(extent - n * most, 0)) for n in range(num_outputs))
+    elif sum(sizes := integers(split, "split")) != extent or min(sizes) < 0:
+        raise ValueError(f"parts of {sizes} do not make up an axis of size {extent}")
+    key, start = [slice(None)] * x.ndim, 0
+    for size in sizes:
+        key[axis] = slice(start, start := start + size)
+        yield x[tuple(key)]
+
+
+@converts("Pad", since=2)
+def _pad(x: Any, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant") -> Any:
+    """A negative amount crops, which is done first."""
+    if mode not in ("constant", "edge", "reflect", "wrap"):
+        raise Unsupported(f"mode={mode!r} is not supported")
+    axes = range(x.ndim) if axes is None else integers(axes, "axes")
+    amounts, widths = integers(pads, "padding"), [(0, 0)] * x.ndim
+    kept = [slice(None)] * x.ndim
+    for axis, before, after in zip(axes, amounts[: len(axes)], amounts[len(axes) :], strict=True):
+        if min(before, 0) + min(after, 0) + x.shape[axis] < 0:
+            raise Unsupported(f"it crops more than the whole of axis {axis}")
+        kept[axis] = slice(max(-before, 0), x.shape[axis] + min(after, 0))
+        widths[axis] = (max(before, 0), max(after, 0))
+    x = x[tuple(kept)]
+    if not any(map(any, widths)):
+        return x
+    if mode == "constant":
+        fill = 0 if value is None or not np.size(value) else np.reshape(value, ())
+        return np.pad(x, widths, constant_values=fill)
+    reserve_table(sum(n + sum(pair) for n, pair in zip(x.shape, widths, strict=True) if any(pair)))
+    return np.pad(x, widths, mode)  # type: ignore[call-overload]
+
+
+@converts("Trilu", since=14)
+def _trilu(x: Any, k: Any = None, *, upper: int = 1) -> Any:
+    """`k` decides no shape, so it may arrive at run time."""
+    rows, columns = x.shape[-2:]
+    diagonal = lift(positions(columns)) - positions(rows)[:, None]
+    k = 0 if k is None else k.reshape(())
+    return np.where(diagonal >= k if upper else diagonal <= k, x, x.dtype.type(0))

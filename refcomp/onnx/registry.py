@@ -1,8 +1,8 @@
-"""The table of operators, and what their converters share.
+"""The table of operators.
 
 A converter takes the operator's inputs by position and its attributes by keyword, so its signature
-is its specification. An input is a plain array if it is known at import and a tracer if not. Shape
-arithmetic therefore folds away by simply being run.
+is its specification: an attribute that it does not name is refused. Every input is a tracer. A
+converter with optional outputs yields them, so that only those that the model asks for are built.
 """
 
 from __future__ import annotations
@@ -10,13 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
-
-from refcomp.ir.errors import Unsupported
-from refcomp.tracing import Tracer
+import onnx
 
 F = TypeVar("F", bound=Callable[..., Any])
 CONVERTERS: dict[str, dict[int, Callable[..., Any]]] = {}
+NEWEST_OPSET = 29  # whose specification the converters follow
 
 
 def converts(*operators: str, since: int = 1) -> Callable[[F], F]:
@@ -32,11 +30,13 @@ def converts(*operators: str, since: int = 1) -> Callable[[F], F]:
 
 def find_converter(operator: str, opset: int) -> Callable[..., Any] | None:
     versions = [since for since in CONVERTERS.get(operator, ()) if since <= opset]
-    return CONVERTERS[operator][max(versions)] if versions else None
+    if not versions or (opset > NEWEST_OPSET and _may_have_changed(operator, opset)):
+        return None
+    return CONVERTERS[operator][max(versions)]
 
 
-def integers(value: Any, what: str) -> list[int]:
-    """An attribute or input that decides a shape, and so must be known at import."""
-    if isinstance(value, Tracer):
-        raise Unsupported(f"its {what} is computed at run time, but shapes must be static")
-    return [int(n) for n in np.ravel(value)]
+def _may_have_changed(operator: str, opset: int) -> bool:
+    """A newer opset is safe only if the installed onnx knows that it left this operator alone."""
+    if opset > onnx.defs.onnx_opset_version():
+        return True
+    return bool(onnx.defs.get_schema(operator, opset).since_version > NEWEST_OPSET)

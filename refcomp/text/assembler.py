@@ -10,16 +10,15 @@ import numpy as np
 
 from refcomp.ir import Graph, Node, TensorType, Value
 from refcomp.ir.errors import GraphError
+from refcomp.ir.limits import require_nodes_fit
 from refcomp.ir.op import complete_attrs, require, result_type
 from refcomp.ir.printer import FORMAT_VERSION
 from refcomp.ir.types import Array, Order, is_order
 
-MOST_NESTING = 32  # of tuples and kernel bodies; the compiler itself needs four levels
-
 
 def require_version(version: Any) -> None:
     require(
-        version == FORMAT_VERSION,
+        type(version) is int and version == FORMAT_VERSION,
         f"this is format version {version}, and this refcomp reads version {FORMAT_VERSION}. "
         "A newer file needs a newer refcomp.",
     )
@@ -30,7 +29,9 @@ def decode_data(data: str | Sequence[str], type: TensorType) -> Array:
     try:
         if isinstance(data, str):
             raw = base64.b64decode(data, validate=True)
-            array = np.frombuffer(raw, type.dtype.newbyteorder("<")).astype(type.dtype)
+            array = np.frombuffer(raw, type.dtype.newbyteorder("<")).astype(type.dtype, copy=False)
+            if type.dtype == bool and array.view(np.uint8).max(initial=0) > 1:
+                raise ValueError("a bool is a byte of 0 or 1")
         elif type.dtype == bool:
             array = np.array([{"true": True, "false": False}[word] for word in data], bool)
         else:
@@ -79,6 +80,7 @@ class Assembler:
         attrs: Mapping[str, Any],
         origins: Sequence[str],
     ) -> None:
+        require_nodes_fit(len(self.nodes) + 1)
         try:
             attrs = complete_attrs(op, operands[0].ndim if operands else 0, attrs)
         except TypeError:

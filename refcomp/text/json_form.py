@@ -10,10 +10,11 @@ from typing import Any
 
 from refcomp.ir import Graph, TensorType, Value
 from refcomp.ir.errors import FormatError, GraphError, Unsupported
+from refcomp.ir.limits import MOST_NESTING
 from refcomp.ir.op import require
 from refcomp.ir.printer import FORMAT_VERSION, encoded, listed
 from refcomp.ir.types import Order
-from refcomp.text.assembler import MOST_NESTING, Assembler, decode_data, require_version
+from refcomp.text.assembler import Assembler, decode_data, require_version
 
 FORMAT = "refcomp-graph"
 

@@ -22,9 +22,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from refcomp.ir import Graph, TensorType, Value
 from refcomp.ir.errors import FormatError, GraphError, Unsupported
+from refcomp.ir.limits import MOST_NESTING
 from refcomp.ir.printer import BARE_NAME
 from refcomp.ir.types import Order
-from refcomp.text.assembler import MOST_NESTING, Assembler, decode_data, require_version
+from refcomp.text.assembler import Assembler, decode_data, require_version
 
 T = TypeVar("T")
 _TOKEN = re.compile(

@@ -1,0 +1,249 @@
+"""From a graph to an ONNX model with the same meaning.
+
+A node becomes its ONNX twin where there is one. Otherwise it is *expanded*: traced into simpler
+ops, which are exported in its place.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from refcomp.ir import Builder, Graph, Node, Value, lookup
+from refcomp.ir.builder import Names
+from refcomp.ir.errors import Unsupported
+from refcomp.onnx.formulas import formula_for, is_nan
+from refcomp.onnx.tensors import ELEMENT_TYPES
+from refcomp.onnx.writer import Tensor, Writer, apply, where
+from refcomp.ops.rules import lowest
+from refcomp.ops.window import taps
+from refcomp.tracing.recording import Recording
+from refcomp.tracing.tracer import Tracer, lift
+
+OPSET, IR_VERSION = 20, 9
+MOST_UNROLLED = 4096  # steps of a scan, or cells of a window, that are written out one by one
+
+
+def to_model(graph: Graph) -> onnx.ModelProto:
+    """The graph as an ONNX model, with the same inputs and outputs in the same order."""
+    model = onnx.ModelProto(ir_version=IR_VERSION, producer_name="refcomp")
+    model.opset_import.add(domain="", version=OPSET)
+    model.graph.name = _text(graph.name)
+    names = Names()
+    inputs = [names.fresh(_text(value.name)) for value in graph.inputs]
+    outputs = [names.fresh(_text(name)) for name in graph.output_names]
+    model.graph.input.extend(map(_declared, inputs, graph.inputs))
+    model.graph.output.extend(map(_declared, outputs, graph.outputs))
+    writer = Writer(model.graph, names.taken)
+    given = [Tensor(writer, name, v.dtype) for name, v in zip(inputs, graph.inputs, strict=True)]
+    for name, result in zip(outputs, _write_graph(writer, graph, given), strict=True):
+        model.graph.node.append(onnx.helper.make_node("Identity", [result.name], [name]))
+    return model
+
+
+def _text(name: str) -> str:
+    """An ONNX name is UTF-8, and is not empty."""
+    return name.encode("utf-8", "backslashreplace").decode() or "unnamed"
+
+
+def _declared(name: str, value: Value) -> onnx.ValueInfoProto:
+    return onnx.helper.make_tensor_value_info(name, ELEMENT_TYPES[value.dtype], value.shape)
+
+
+def _write_graph(writer: Writer, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
+    known = dict(zip(graph.inputs, inputs, strict=True))
+    known.update((v, writer.constant(v.data, name=_text(v.name))) for v in graph.constants)
+    for node in graph.nodes:
+        writer.prefix = _text(node.name)
+        known[node.result] = _write_node(writer, node, [known[value] for value in node.operands])
+    return [known[value] for value in graph.outputs]
+
+
+def _write_node(writer: Writer, node: Node, operands: list[Tensor]) -> Tensor:
+    op, result = lookup(node.op), node.result
+    if not result.size:  # runtimes disagree about empty tensors, and there is nothing to compute
+        return writer.constant(np.empty(result.shape, result.dtype))
+    if node.op == "kernel":
+        return _write_graph(writer, node.attrs["body"], operands)[0]
+    if node.op == "cast":
+        return operands[0].to(result.dtype)
+    if op.family == "elementwise":
+        return formula_for(node.op, operands[-1].dtype.kind)(*operands)
+    filled = all(value.size for value in node.operands)
+    twin = (_twin if filled else _of_empty)(node, *operands)
+    return twin or _write_graph(writer, _expanded(node), operands)[0]
+
+
+def _of_empty(node: Node, x: Tensor, *others: Tensor) -> Tensor | None:
+    """A result that has elements, from an operand that has none."""
+    match node.op:
+        case "sum" | "prod" | "matmul":
+            identity = x.writer.constant(node.op == "prod", x.dtype)
+            return apply("Expand", identity, node.result.shape)
+        case "pad":
+            return apply("Expand", others[0], node.result.shape)
+        case "concatenate":
+            parts = [t for t, v in zip((x, *others), node.operands, strict=True) if v.size]
+            return apply("Concat", *parts, axis=node.attrs["axis"])
+        case "take" | "take_along_axis":
+            raise Unsupported(f"cannot export {node.place}: it indexes an empty axis")
+    return None
+
+
+def _twin(node: Node, x: Tensor, *others: Tensor) -> Tensor | None:
+    """The node as ONNX operators, or None if it must be expanded."""
+    attrs, shape, source = node.attrs, node.result.shape, node.operands[0]
+    floats, float32 = x.dtype.kind == "f", x.dtype == np.float32
+    match node.op:
+        case "transpose" | "slice" | "pad" if not shape:
+            return x
+        case "sum" | "prod" | "max" | "min" | "mean" if not attrs["axes"]:
+            return x
+        case "reshape":
+            return apply("Reshape", x, shape)
+        case "transpose":
+            return apply("Transpose", x, perm=attrs["perm"])
+        case "broadcast":
+            return apply("Expand", x, shape)
+        case "slice":
+            steps = tuple(s if n > 1 else 1 for s, n in zip(attrs["step"], shape, strict=True))
+            stops = [a + n * s for a, n, s in zip(attrs["start"], shape, steps, strict=True)]
+            ends = tuple(stop if stop >= 0 else -(2**63) for stop in stops)  # -1 would be the last
+            return apply("Slice", x, attrs["start"], ends, tuple(range(len(shape))), steps)
+        case "concatenate":
+            return apply("Concat", x, *others, axis=attrs["axis"])
+        case "pad":
+            return apply("Pad", x, _pads(attrs["padding"]), others[0])
+        case "take":
+            return apply("Gather", x, others[0].to(np.int64), axis=attrs["axis"])
+        case "take_along_axis":  # GatherElements does not broadcast
+            spread = tuple(1 if axis == attrs["axis"] else n for axis, n in enumerate(shape))
+            indices = apply("Expand", others[0].to(np.int64), shape)
+            return apply("GatherElements", apply("Expand", x, spread), indices, axis=attrs["axis"])
+        case "sum" | "prod" | "mean":
+            return _reduce(f"Reduce{node.op.title()}", x, node)
+        case "max" | "min":
+            extreme = _reduce(f"Reduce{node.op.title()}", x, node)
+            return (
+                where(_reduce("ReduceMax", is_nan(x), node), math.nan, extreme)
+                if floats
+                else extreme
+            )
+        case "argmax" | "argmin":
+            along = {"axis": attrs["axes"][0], "keepdims": int(bool(attrs["keepdims"]))}
+            found = apply("ArgMax" if node.op == "argmax" else "ArgMin", x, **along)
+            if not floats:
+                return found
+            nans = is_nan(x)  # the first NaN wins
+            return where(_reduce("ReduceMax", nans, node), apply("ArgMax", nans, **along), found)
+        case "cumsum":
+            return apply("CumSum", x, np.array(attrs["axis"]))
+        case "matmul":
+            return apply("MatMul", x, others[0])
+        case "conv" if float32:
+            return apply("Conv", x, others[0], group=attrs["groups"], **_window(node))
+        case "sum_pool" if float32:
+            ones = x.writer.constant(np.ones((source.shape[1], 1, *attrs["size"]), x.dtype))
+            return apply("Conv", x, ones, group=source.shape[1], **_window(node))
+        case "max_pool" if float32 and _is_plain_pool(node):
+            pool = functools.partial(apply, "MaxPool", kernel_shape=attrs["size"], **_window(node))
+            return where(pool(is_nan(x).to(x.dtype)) > 0, math.nan, pool(x))
+        case "relu" | "sigmoid" if floats:
+            return apply(node.op.title(), x)
+        case "gelu" if float32:
+            return apply("Gelu", x, approximate=attrs["approximate"])
+        case "softmax" | "log_softmax":
+            return apply(node.op.title().replace("_", ""), x, axis=attrs["axis"])
+        # ONNX stores epsilon as a float32, so these two would lose precision in float64.
+        case "layer_norm" if float32 and _are_last_axes(attrs["axes"], len(shape)):
+            axis = attrs["axes"][0]
+            ones = x.writer.constant(np.ones(shape[axis:], x.dtype))
+            return apply("LayerNormalization", x, ones, axis=axis, epsilon=float(attrs["eps"]))
+        case "batch_norm" if float32:
+            mean, variance, weight, bias = others
+            statistics = weight, bias, mean, variance
+            return apply("BatchNormalization", x, *statistics, epsilon=float(attrs["eps"]))
+    return None
+
+
+def _reduce(operator: str, x: Tensor, node: Node) -> Tensor:
+    return apply(operator, x, node.attrs["axes"], keepdims=int(bool(node.attrs["keepdims"])))
+
+
+def _pads(padding: Sequence[tuple[int, int]]) -> tuple[int, ...]:
+    return tuple(pair[side] for side in (0, 1) for pair in padding)
+
+
+def _window(node: Node) -> dict[str, Any]:
+    stride, padding, dilation = (node.attrs[key] for key in ("stride", "padding", "dilation"))
+    return {"strides": stride, "pads": _pads(padding), "dilations": dilation}
+
+
+def _is_plain_pool(node: Node) -> bool:
+    """MaxPool says nothing of a window that sees only padding."""
+    axes = list(zip(node.attrs["padding"], node.attrs["size"], node.attrs["dilation"], strict=True))
+    return len(axes) <= 3 and all(max(pair) < (size if d == 1 else 1) for pair, size, d in axes)
+
+
+def _are_last_axes(axes: tuple[int, ...], ndim: int) -> bool:
+    return bool(axes) and axes == tuple(range(axes[0], ndim))
+
+
+def _expanded(node: Node) -> Graph:
+    formula = _EXPANSIONS.get(node.op) or lookup(node.op).formula
+    if formula is None:
+        raise Unsupported(f"cannot export {node.place}: ONNX has no {node.op}")
+    with Recording(Builder(), node.origins or [node.name]).active() as recording:
+        recording.prefix = node.name
+        inputs = [recording.builder.input("x", v.shape, v.dtype) for v in node.operands]
+        try:
+            result = formula(*(Tracer(recording, value) for value in inputs), **node.attrs)
+        except Unsupported as error:
+            raise Unsupported(f"cannot export {node.place}: {error}") from None
+        return recording.finish([lift(result).value])
+
+
+def _require_few(steps: int) -> None:
+    if steps > MOST_UNROLLED:
+        raise Unsupported(f"ONNX needs its {steps} steps written out; the limit is {MOST_UNROLLED}")
+
+
+def _cells(x: Any, fill: Any, **window: Any) -> list[tuple[tuple[int, ...], Any]]:
+    _require_few(math.prod(window["size"]))
+    return list(taps(x, fill, **window))
+
+
+def _max_pool(x: Any, **window: Any) -> Any:
+    return functools.reduce(np.maximum, (seen for _, seen in _cells(x, lowest(x.dtype), **window)))
+
+
+def _sum_pool(x: Any, **window: Any) -> Any:
+    return functools.reduce(np.add, (seen for _, seen in _cells(x, 0, **window)))
+
+
+def _conv(x: Any, w: Any, *, groups: int, **window: Any) -> Any:
+    """One matmul, of the filters with everything that each window sees."""
+    seen: Any = np.stack([seen for _, seen in _cells(x, 0, size=w.shape[2:], **window)], axis=2)
+    terms, space = math.prod(w.shape[1:]), seen.shape[3:]
+    columns = seen.reshape(len(x), groups, terms, math.prod(space))
+    return (w.reshape(groups, len(w) // groups, terms) @ columns).reshape(len(x), len(w), *space)
+
+
+def _cumprod(x: Any, axis: int) -> Any:
+    _require_few(x.shape[axis])
+    steps = np.split(x, x.shape[axis], axis)
+    return np.concatenate(list(itertools.accumulate(steps, np.multiply)), axis)
+
+
+_EXPANSIONS: dict[str, Callable[..., Any]] = {
+    "max_pool": _max_pool,
+    "sum_pool": _sum_pool,
+    "conv": _conv,
+    "cumprod": _cumprod,
+}

@@ -1,0 +1,87 @@
+"""ONNX's stored tensors as arrays. What a file declares is checked against what it holds."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from refcomp.ir import TensorType
+from refcomp.ir.errors import FormatError, GraphError, Unsupported
+from refcomp.ir.types import DTYPES, Array, DType
+from refcomp.onnx.folding import reserve_table
+
+ELEMENT_TYPES = {dtype: onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in DTYPES.values()}
+_DTYPES = {number: dtype for dtype, number in ELEMENT_TYPES.items()}
+
+
+def dtype_of(element_type: int) -> DType:
+    if element_type not in _DTYPES:
+        names = {number: name.lower() for name, number in onnx.TensorProto.DataType.items()}
+        raise Unsupported(
+            f"dtype {names.get(element_type, element_type)} is not supported; "
+            f"convert the model to one of {', '.join(DTYPES)}"
+        )
+    return _DTYPES[element_type]
+
+
+def read_tensor(tensor: onnx.TensorProto, folder: Path | None) -> Array:
+    """`folder` is where external data lies. Raw bytes become the array with no further copy."""
+    try:
+        declared = TensorType(tensor.dims, dtype_of(tensor.data_type))
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            raw = _external_bytes(tensor, declared.nbytes, folder)
+        elif tensor.HasField("raw_data"):
+            raw = tensor.raw_data
+        else:
+            return onnx.numpy_helper.to_array(tensor)
+        if len(raw) != declared.nbytes:
+            raise ValueError(f"{declared} takes {declared.nbytes} bytes, but it has {len(raw)}")
+    except Unsupported as error:
+        raise Unsupported(f"tensor {tensor.name}: {error}") from None
+    except (OSError, ValueError, GraphError) as error:
+        raise FormatError(f"cannot read the tensor {tensor.name}: {error}") from None
+    if declared.dtype == bool:
+        return np.asarray(np.frombuffer(raw, np.uint8).reshape(declared.shape) != 0)
+    return np.frombuffer(raw, declared.dtype.newbyteorder("<")).reshape(declared.shape)
+
+
+def _external_bytes(tensor: onnx.TensorProto, length: int, folder: Path | None) -> bytes:
+    if folder is None:
+        raise ValueError("its data is in another file, so load the model from its path")
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location, offset = entries.get("location", ""), int(entries.get("offset", 0))
+    path = Path(os.path.realpath(folder / location))
+    if Path(location).anchor or ".." in Path(location).parts:
+        raise ValueError(f"its data must lie inside the model's folder, not at {location}")
+    if not path.is_relative_to(os.path.realpath(folder)):
+        raise ValueError(f"{location} links to outside the model's folder. Copy the file in.")
+    if not path.is_file():
+        raise ValueError(f"its data file {location} is missing from the model's folder")
+    if int(entries.get("length", length)) != length:
+        raise ValueError(f"its type takes {length} bytes, but it has {entries['length']}")
+    with path.open("rb") as file:
+        if file.read(23) == b"version https://git-lfs":
+            raise ValueError(f"{location} is a Git LFS pointer. Fetch it with `git lfs pull`.")
+        if not 0 <= offset <= path.stat().st_size - length:
+            raise ValueError(f"{location} ends before the data does. Is it truncated?")
+        file.seek(offset)
+        return file.read(length)
+
+
+def read_sparse(tensor: onnx.SparseTensorProto, folder: Path | None) -> Array:
+    """Its indices are either flat positions or one row of coordinates for each value."""
+    values, indices = read_tensor(tensor.values, folder), read_tensor(tensor.indices, folder)
+    declared = TensorType(tensor.dims, values.dtype)
+    reserve_table(declared.size)
+    dense = np.zeros(declared.shape, values.dtype)
+    try:
+        if indices.ndim == 1:
+            dense.reshape(-1)[indices] = values
+        else:
+            dense[tuple(indices.T)] = values
+    except (IndexError, ValueError) as error:
+        raise FormatError(f"cannot read the tensor {tensor.values.name}: {error}") from None
+    return dense

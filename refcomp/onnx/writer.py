@@ -1,0 +1,122 @@
+"""Writing ONNX nodes as expressions: `a + b` on two `Tensor`s adds an Add node.
+
+Every operator here has ONNX's meaning, not NumPy's. `exporter.py` makes up the difference.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import DTypeLike
+
+from refcomp.ir.builder import Names
+from refcomp.ir.errors import Unsupported
+from refcomp.ir.types import DType
+from refcomp.onnx.tensors import ELEMENT_TYPES
+
+MOST_MODEL_BYTES = 2**31 - 2**24  # protobuf's limit for one message, less room for the nodes
+_TESTS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf")
+_POSITIONS = ("ArgMax", "ArgMin")
+
+# ONNX, or ONNX Runtime, has these only for some integers. The others travel as int32 or int64:
+# casts between integers wrap, so the low bits come back right.
+_ORDERED = ("Max", "Min", "ReduceMax", "ReduceMin", *_POSITIONS)
+_WIDENED = (*_ORDERED, "Where", "Pad", "MatMul", "ReduceSum", "ReduceProd", "CumSum")
+_CARRIERS = {
+    **dict.fromkeys(("bool", "int8", "int16", "uint8", "uint16"), "int32"),
+    **dict.fromkeys(("uint32", "uint64"), "int64"),
+}
+
+
+class Writer:
+    """Collects nodes and weights. New values are named after `prefix`."""
+
+    def __init__(self, graph: onnx.GraphProto, taken: Iterable[str]) -> None:
+        self.graph = graph
+        self.names = Names(taken)
+        self.prefix = "c"
+        self._weight_bytes = 0
+
+    def constant(self, data: Any, dtype: DTypeLike | None = None, name: str = "") -> Tensor:
+        array = np.asarray(data, dtype)
+        self._weight_bytes += array.nbytes
+        if self._weight_bytes > MOST_MODEL_BYTES:
+            raise Unsupported("an ONNX file holds at most 2 GiB; save this graph as .rc instead")
+        name = self.names.fresh(name or f"{self.prefix}.c")
+        self.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+        return Tensor(self, name, array.dtype)
+
+    def node(self, operator: str, inputs: Iterable[Tensor], dtype: DType, **attrs: Any) -> Tensor:
+        name = self.names.fresh(f"{self.prefix}.{operator}")
+        sources = [tensor.name for tensor in inputs]
+        self.graph.node.append(onnx.helper.make_node(operator, sources, [name], name, **attrs))
+        return Tensor(self, name, dtype)
+
+
+def apply(operator: str, *operands: Any, **attrs: Any) -> Tensor:
+    """Add a node. A number takes the data's dtype, and a tuple, such as a shape, becomes int64."""
+    condition = list(operands[: operator == "Where"])
+    data = operands[len(condition) :]
+    first: Tensor = next(x for x in data if isinstance(x, Tensor))
+    writer, dtype = first.writer, first.dtype
+    carrier = np.dtype(_CARRIERS.get(dtype.name, dtype) if operator in _WIDENED else dtype)
+    # Adding the lowest int64 maps uint64 onto int64 in order, and adding it again maps it back.
+    shifted = operator in _ORDERED and dtype == np.uint64
+
+    def carried(x: Any) -> Tensor:
+        if isinstance(x, tuple | np.ndarray):
+            return writer.constant(x, np.int64)
+        tensor: Tensor = x if isinstance(x, Tensor) else writer.constant(x, dtype)
+        tensor = tensor.to(carrier) if tensor.dtype == dtype else tensor
+        return apply("BitwiseXor", tensor, -(2**63)) if shifted else tensor
+
+    inputs = [*condition, *map(carried, data)]
+    if operator in _TESTS or operator in _POSITIONS:
+        return writer.node(
+            operator, inputs, np.dtype(bool if operator in _TESTS else "i8"), **attrs
+        )
+    result = writer.node(operator, inputs, carrier, **attrs)
+    return (apply("BitwiseXor", result, -(2**63)) if shifted else result).to(dtype)
+
+
+def where(condition: Tensor, x: Any, y: Any) -> Tensor:
+    return apply("Where", condition, x, y)
+
+
+def _binary(operator: str, swapped: bool = False) -> Callable[[Tensor, Any], Tensor]:
+    return lambda a, b: apply(operator, b, a) if swapped else apply(operator, a, b)
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A value in the ONNX graph. `&`, `|`, `^` and `~` are the logical operators."""
+
+    writer: Writer
+    name: str
+    dtype: DType
+
+    def to(self, dtype: DTypeLike) -> Tensor:
+        to = np.dtype(dtype)
+        return (
+            self if to == self.dtype else self.writer.node("Cast", [self], to, to=ELEMENT_TYPES[to])
+        )
+
+    def equals(self, other: Any) -> Tensor:
+        return apply("Equal", self, other)
+
+    def __invert__(self) -> Tensor:
+        return apply("Not", self)
+
+    def __abs__(self) -> Tensor:
+        return apply("Abs", self)
+
+    __add__, __radd__ = _binary("Add"), _binary("Add", swapped=True)
+    __sub__, __rsub__ = _binary("Sub"), _binary("Sub", swapped=True)
+    __mul__, __rmul__ = _binary("Mul"), _binary("Mul", swapped=True)
+    __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", swapped=True)
+    __lt__, __gt__ = _binary("Less"), _binary("Greater")
+    __and__, __or__, __xor__ = _binary("And"), _binary("Or"), _binary("Xor")
