@@ -36,13 +36,15 @@ def test_random_overlapping_views_equal_the_serial_result():
         start = rng.randrange(200)
         return slice(start, start + rng.choice([0, 1, 8, 8, 90]), rng.choice([1, 2]))
 
-    got, right = np.arange(200), np.arange(200)
+    got, right, gate = np.arange(200), np.arange(200), threading.Event()
     with Engine(workers=4) as engine:
+        engine.push(lambda: gate.wait(PATIENCE), writes=got)  # so that a queue builds up
         pushed = engine.wrap(mix, reads=[0], convert=np.from_dlpack)
         for salt in range(2000):
             source, target = window(), window()
             pushed(Foreign(got[source]), got[target][::-1], salt=salt)
             mix(right[source], right[target], salt)
+        gate.set()
     np.testing.assert_array_equal(got, right)
 
 
