@@ -49,7 +49,11 @@ def softmax(x: Any, axis: int) -> Any:
 
 def log_softmax(x: Any, axis: int) -> Any:
     shifted = _below_peak(x, axis)
-    return shifted - np.log(call("sum", np.exp(shifted), axes=(axis,), keepdims=True))
+    # The peak's own term is 1, which would swallow small ones. Leave it out, and use log1p.
+    at_peak = shifted == 0
+    rest = call("sum", np.where(at_peak, 0, np.exp(shifted)), axes=(axis,), keepdims=True)
+    ties = call("sum", at_peak.astype(x.dtype), axes=(axis,), keepdims=True) - 1
+    return shifted - np.log1p(rest + ties)
 
 
 def layer_norm(x: Any, axes: tuple[int, ...], eps: float) -> Any:
