@@ -83,7 +83,7 @@ def propagate(
             reason = _FOLLOWING.get(node.op, "follows {}").format(bids[0].operand.name)
             layout = Layout(bids[0].order, reason)
         else:
-            reason = _ALONE.get(node.op) if node.result.size > 1 else None
+            reason = _ALONE.get(node.op, "") if node.result.size > 1 else ""
             layout = Layout(row_major(node.result.ndim), reason or "no operand has a preference")
         layouts[node.result] = layout
         if indifferent.issuperset(node.operands):

@@ -75,7 +75,7 @@ class Prices:
         uniform = {n.result for n in graph.nodes if n.op == "broadcast" and n.operands[0].size == 1}
         for node in graph.nodes:
             for index, operand in enumerate(node.operands):
-                if operand.ndim > 1 and operand not in uniform and (use := _use(node, index)):
+                if operand not in uniform and (use := _use(node, index)):
                     self.uses[operand].append(use)
                     self.reads[node.result].append(use)
 
@@ -139,6 +139,8 @@ def _last_axis_innermost(value: Value, weight: float) -> Wish:
 def _use(node: Node, index: int) -> Use | None:
     """None where the operand's order cannot matter."""
     op, operand, result = lookup(node.op), node.operands[index], node.result
+    if operand.ndim < 2 and node.op != "reshape":  # splitting one axis still decides an order
+        return None
     if op.family == "contraction":
         if index == 1:
             return None  # the kernel packs it, from any order

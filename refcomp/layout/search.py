@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from refcomp.ir import Graph, Value
 from refcomp.ir.types import Order, row_major
 from refcomp.layout.forward import first, fixed_layouts, forward, innermost, none
-from refcomp.layout.links import across, insists
+from refcomp.layout.links import carried, insists
 from refcomp.layout.orders import Layout, arranged, plainest
 from refcomp.layout.prices import Prices, Use, granted
 
@@ -66,6 +66,7 @@ class Search:
         if total:
             for spare in dict.fromkeys(self._asked(use) for use in uses if not insists(use.user)):
                 if spare != order:
+                    self.spent += len(uses)
                     trial = self.prices.bill(value, self.orders, (*spares, spare)).total
                     if trial < total:
                         total, spares = trial, (*spares, spare)
@@ -135,7 +136,7 @@ class Search:
     def _offered(self, use: Use) -> Order:
         """Forwards: the user's order, changed to suit this operand."""
         result = use.user.result
-        axes = across(self.orders[use.operand], use.links) or ()
+        axes = carried(self.orders[use.operand], use.links)
         return plainest(result.shape, arranged(self.orders[result], axes))
 
     def reason(self, value: Value) -> str:
