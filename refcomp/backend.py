@@ -113,7 +113,7 @@ class Backend(base.Backend):
         options: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> PreparedModel:
-        """`options` go to `rc.compile`. ONNX's test runner passes other keywords, such as `rtol`."""
+        """`options` go to `rc.compile`. Other keywords, from ONNX's test runner, are ignored."""
         if not isinstance(model, onnx.ModelProto):
             raise InputError(f"prepare takes a ModelProto, not a {type(model).__name__}")
         if engine not in ENGINES:

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from refcomp import nn
+from refcomp.ir import Node
 from refcomp.ir.errors import Unsupported
 from refcomp.onnx.registry import converts
 from refcomp.onnx.tensors import dtype_of
+from refcomp.tracing import Tracer
 
 UFUNCS: dict[str, np.ufunc] = {
     **{"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Neg": np.negative},
@@ -35,7 +37,7 @@ def _of_inputs(ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 for _operator, _ufunc in UFUNCS.items():
-    converts(_operator)(_of_inputs(_ufunc))
+    converts(_operator)(_of_inputs(_ufunc))  # Sub is refined below
 
 converts("Relu")(nn.relu)
 converts("Sigmoid")(nn.sigmoid)
@@ -45,6 +47,27 @@ converts("Max")(lambda *parts: functools.reduce(np.maximum, parts))
 converts("Min")(lambda *parts: functools.reduce(np.minimum, parts))
 converts("Sum")(lambda *parts: functools.reduce(np.add, parts))
 converts("Mean")(lambda *parts: functools.reduce(np.add, parts) / len(parts))
+
+
+@converts("Sub")
+def _sub(a: Any, b: Any) -> Any:
+    """Tools that inline ONNX's functions write LogSoftmax out. The composite is more accurate."""
+    producer = a.recording.builder.producer
+
+    def made_by(op: str, node: Node | None, operand: int = 0) -> Node | None:
+        source = node and producer(node.operands[operand])
+        return source if source and source.op == op else None
+
+    # Is it `a - log(sum(exp(a)))`, where `a = x - max(x)` along the same one axis?
+    log, shift = producer(b.value), producer(a.value)
+    if log and shift and (log.op, shift.op) == ("log", "subtract"):
+        total, peak = made_by("sum", log), made_by("max", shift, 1)
+        exp = made_by("exp", total)
+        if total and peak and exp and total.attrs == peak.attrs and total.attrs["keepdims"]:
+            x, axes = shift.operands[0], total.attrs["axes"]
+            if len(axes) == 1 and (*exp.operands, *peak.operands) == (a.value, x):
+                return nn.log_softmax(Tracer(a.recording, x), axes[0])
+    return a - b
 
 
 @converts("Div")

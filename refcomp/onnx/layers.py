@@ -124,13 +124,20 @@ def _average_pool(
     x: Any, *, kernel_shape: Any, ceil_mode: int = 0, count_include_pad: int = 0, **attrs: Any
 ) -> Any:
     window = {"size": tuple(kernel_shape), **_window(x, kernel_shape, **attrs)}
+    ceil, full = _rounds_up(ceil_mode, attrs), round_up_padding(x.shape, **window)
+    overhangs = ceil and any(a[1] > b[1] for a, b in zip(full, window["padding"], strict=True))
+    if overhangs and count_include_pad and max(window["dilation"]) > 1:
+        raise Unsupported(
+            "ceil_mode with count_include_pad and dilations has no agreed meaning: ONNX's tests "
+            "count the cells beyond the padding, and ONNX Runtime does not"
+        )
     # The divisors are worked out now, by pooling an image of ones.
     steps = math.prod(window["stride"])
-    padded = _padded_size(x, round_up_padding(x.shape, **window))
+    padded = _padded_size(x, full)
     reach = zip(x.shape[2:], window["padding"], kernel_shape, window["dilation"], strict=True)
     starts = math.prod(max(n + sum(pair) - (k - 1) * d, 1) for n, pair, k, d in reach)
     reserve_table(padded + math.prod(kernel_shape) * (starts // steps + 16))
-    return average_pool(x, _rounds_up(ceil_mode, attrs), bool(count_include_pad), **window)
+    return average_pool(x, ceil, bool(count_include_pad), **window)
 
 
 @converts("GlobalAveragePool")

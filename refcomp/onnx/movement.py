@@ -151,10 +151,13 @@ def _pad(x: Any, pads: Any, value: Any = None, axes: Any = None, *, mode: str = 
     amounts, widths = integers(pads, "padding"), [(0, 0)] * x.ndim
     kept = [slice(None)] * x.ndim
     for axis, before, after in zip(axes, amounts[: len(axes)], amounts[len(axes) :], strict=True):
-        if min(before, 0) + min(after, 0) + x.shape[axis] < 0:
-            raise Unsupported(f"it crops more than the whole of axis {axis}")
-        kept[axis] = slice(max(-before, 0), x.shape[axis] + min(after, 0))
-        widths[axis] = (max(before, 0), max(after, 0))
+        start, stop = max(-before, 0), max(x.shape[axis] + min(after, 0), 0)
+        kept[axis] = slice(start, stop)
+        length = before + x.shape[axis] + after
+        if length < 0:
+            raise ValueError(f"it crops more than the whole of axis {axis}")
+        # A crop that is longer than the data goes on into the other side's padding.
+        widths[axis] = (max(before, 0), max(after, 0)) if start < stop else (length, 0)
     x = x[tuple(kept)]
     if not any(map(any, widths)):
         return x

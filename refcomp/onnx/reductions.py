@@ -41,7 +41,7 @@ def _float(x: Any) -> Any:
 def _log_sum_exp(x: Any, axes: Axes, keepdims: bool) -> Any:
     """Subtract the peak so that `exp` cannot overflow, but not an infinite one: that gives NaN."""
     peak = _max(x, axes, True)
-    peak = np.where(np.isfinite(peak), peak, 0)
+    peak = lift(np.where(np.isfinite(peak), peak, 0))
     total = _sum(np.exp(x - peak), axes, keepdims)
     return np.log(total) + reshape(peak, total.shape)
 

@@ -13,7 +13,9 @@ from refcomp.ir.errors import FormatError, GraphError, Unsupported
 from refcomp.ir.types import DTYPES, Array, DType
 from refcomp.onnx.folding import reserve_table
 
-ELEMENT_TYPES = {dtype: onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in DTYPES.values()}
+ELEMENT_TYPES: dict[DType, int] = {
+    dtype: onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in DTYPES.values()
+}
 _DTYPES = {number: dtype for dtype, number in ELEMENT_TYPES.items()}
 
 

@@ -13,7 +13,7 @@ from refcomp.ir.errors import GraphError
 from refcomp.ir.limits import require_nodes_fit
 from refcomp.ir.op import complete_attrs, require, result_type
 from refcomp.ir.printer import FORMAT_VERSION
-from refcomp.ir.types import Array, Order, is_order
+from refcomp.ir.types import DTYPES, Array, Order, is_order
 
 
 def require_version(version: Any) -> None:
@@ -22,6 +22,12 @@ def require_version(version: Any) -> None:
         f"this is format version {version}, and this refcomp reads version {FORMAT_VERSION}. "
         "A newer file needs a newer refcomp.",
     )
+
+
+def declared_type(shape: Sequence[int], dtype: str) -> TensorType:
+    """Only full names: to NumPy, `float` would quietly mean float64."""
+    require(dtype in DTYPES, f"dtype {dtype} is not supported; use one of {', '.join(DTYPES)}")
+    return TensorType(shape, dtype)
 
 
 def decode_data(data: str | Sequence[str], type: TensorType) -> Array:

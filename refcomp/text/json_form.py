@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from refcomp.ir import Graph, TensorType, Value
+from refcomp.ir import Graph, Value
 from refcomp.ir.errors import FormatError, GraphError, Unsupported
 from refcomp.ir.limits import MOST_NESTING
 from refcomp.ir.op import require
 from refcomp.ir.printer import FORMAT_VERSION, encoded, listed
 from refcomp.ir.types import Order
-from refcomp.text.assembler import Assembler, decode_data, require_version
+from refcomp.text.assembler import Assembler, declared_type, decode_data, require_version
 
 FORMAT = "refcomp-graph"
 
@@ -40,7 +41,9 @@ def parse_json(text: str, filename: str) -> Any:
     try:
         return json.loads(text.removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
-        cut = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
+        rest = error.doc[error.pos :].rstrip()  # such as half of `false`
+        cut = re.fullmatch(r"[\w.+-]*", rest) and error.msg != "Extra data"
+        cut = cut or error.msg.startswith("Unterminated")
         problem = "the JSON ends early. Is the file truncated?" if cut else f"bad JSON: {error.msg}"
         raise FormatError(f"{filename}:{error.lineno}:{error.colno}: {problem}") from None
     except (RecursionError, ValueError):
@@ -98,7 +101,7 @@ def _read_entry(parts: Assembler, section: str, entry: Any, depth: int) -> None:
     if section == "outputs":
         parts.outputs.append((name, parts.find(_field(entry, "value", str))))
         return
-    type = TensorType(_items(entry, "shape", int), _field(entry, "dtype", str))
+    type = declared_type(_items(entry, "shape", int), _field(entry, "dtype", str))
     order: Order | None = tuple(_items(entry, "order", int)) if "order" in entry else None
     if section == "inputs":
         parts.inputs.append(parts.define(Value(name, type), order))
@@ -114,6 +117,7 @@ def _read_entry(parts: Assembler, section: str, entry: Any, depth: int) -> None:
 
 def _read_attr(attr: Any, depth: int) -> Any:
     require(depth <= MOST_NESTING, f"nested more than {MOST_NESTING} deep")
+    require(type(attr) is not int or abs(attr) < 10**20, "an integer has more than 20 digits")
     if isinstance(attr, list):
         return tuple(_read_attr(item, depth + 1) for item in attr)
     if isinstance(attr, dict) and attr.get("float") in ("nan", "inf", "-inf"):

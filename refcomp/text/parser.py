@@ -25,7 +25,7 @@ from refcomp.ir.errors import FormatError, GraphError, Unsupported
 from refcomp.ir.limits import MOST_NESTING
 from refcomp.ir.printer import BARE_NAME
 from refcomp.ir.types import Order
-from refcomp.text.assembler import Assembler, decode_data, require_version
+from refcomp.text.assembler import Assembler, declared_type, decode_data, require_version
 
 T = TypeVar("T")
 _TOKEN = re.compile(
@@ -116,8 +116,12 @@ class _Parser:
         self.expect(":")
         with self.blaming():
             dtype = self.take("word", "a dtype")
-            type = TensorType(self.listed("[]", self.integer), dtype)
-        return type, tuple(self.listed("()", self.integer)) if self.accept("order") else None
+            type = declared_type(self.listed("[]", self.integer), dtype)
+        # With no bracket after it, `order` is the name that opens the next statement.
+        if self.next.text != "order" or self.after(self.next).text != "(":
+            return type, None
+        self.advance()
+        return type, tuple(self.listed("()", self.integer))
 
     def literal(self, depth: int) -> Any:
         if depth > MOST_NESTING:
@@ -161,11 +165,13 @@ class _Parser:
         except ValueError:
             raise self.error("this string has a bad escape or control character", token) from None
 
-    def advance(self) -> str:
-        last = self.next
-        match = _TOKEN.match(self.text, last.start + len(last.text))
+    def after(self, token: Token) -> Token:
+        match = _TOKEN.match(self.text, token.start + len(token.text))
         assert match and match.lastgroup  # some alternative always matches
-        self.next = Token(match.lastgroup, match[match.lastgroup], match.start(match.lastgroup))
+        return Token(match.lastgroup, match[match.lastgroup], match.start(match.lastgroup))
+
+    def advance(self) -> str:
+        last, self.next = self.next, self.after(self.next)
         return last.text
 
     def accept(self, text: str) -> bool:
@@ -192,10 +198,13 @@ class _Parser:
     def unexpected(self, what: str) -> FormatError:
         if self.next.kind == "end":
             last = Token("end", "", len(self.text.rstrip()))
-            return self.error(f"expected {what}, but the file ends here. Is it truncated?", last)
+            return self.error(f"expected {what}, but the text ends here", last)
         return self.error(f"expected {what}, found {self.next.text[:20]!r}", self.next)
 
     def error(self, problem: str, token: Token) -> FormatError:
+        rest = self.text[token.start :].rstrip()
+        if token.kind == "end" or ("\n" not in rest and not rest.endswith("}")):
+            problem = f"{problem.removesuffix('.')}. Is the file truncated?"
         line = self.text.count("\n", 0, token.start) + 1
         column = token.start - (self.text.rfind("\n", 0, token.start) + 1)
         before = self.text[token.start - min(column, 60) : token.start].replace("\t", " ")
