@@ -126,7 +126,7 @@ def _twin(node: Node, x: Tensor, *others: Tensor) -> Tensor | None:
             spread = tuple(1 if axis == attrs["axis"] else n for axis, n in enumerate(shape))
             indices = apply("Expand", others[0].to(np.int64), shape)
             return apply("GatherElements", apply("Expand", x, spread), indices, axis=attrs["axis"])
-        case "sum" | "prod" | "mean":
+        case "sum" | "prod" | "mean" if floats:
             return _reduce(f"Reduce{node.op.title()}", x, node)
         case "max" | "min":
             extreme = _reduce(f"Reduce{node.op.title()}", x, node)
@@ -235,6 +235,16 @@ def _conv(x: Any, w: Any, *, groups: int, **window: Any) -> Any:
     return (w.reshape(groups, len(w) // groups, terms) @ columns).reshape(len(x), len(w), *space)
 
 
+def _wrapping(combine: np.ufunc, x: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
+    """An integer reduction, by halving. ONNX Runtime's ReduceSum rounds and saturates instead."""
+    shape = [1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a not in axes]
+    x = np.moveaxis(x, axes, range(len(axes))).reshape(-1, math.prod(shape))
+    while half := len(x) // 2:
+        pairs = combine(x[:half], x[half : 2 * half])
+        x = np.concatenate([pairs, x[-1:]]) if len(x) % 2 else pairs
+    return x.reshape(shape)
+
+
 def _cumprod(x: Any, axis: int) -> Any:
     _require_few(x.shape[axis])
     steps = np.split(x, x.shape[axis], axis)
@@ -245,5 +255,7 @@ _EXPANSIONS: dict[str, Callable[..., Any]] = {
     "max_pool": _max_pool,
     "sum_pool": _sum_pool,
     "conv": _conv,
+    "sum": functools.partial(_wrapping, np.add),
+    "prod": functools.partial(_wrapping, np.multiply),
     "cumprod": _cumprod,
 }

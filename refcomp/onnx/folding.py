@@ -6,7 +6,9 @@ result stays a node, so that loading a model costs memory in proportion to the f
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,7 @@ class Folding(Recording):
     def __init__(self, builder: Builder) -> None:
         super().__init__(builder, ["the model's inputs"])
         self.table_bytes = 0
+        self.bytes_read: Counter[Path] = Counter()  # of each file of external data
 
     def emit(self, op: str, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Value:
         small = all(value.data is not None and value.size <= MOST_FOLDED for value in operands)
@@ -36,6 +39,7 @@ class Folding(Recording):
             attrs = complete_attrs(op, operands[0].ndim, attrs)
             if result_type(op, [value.type for value in operands], attrs).size <= MOST_FOLDED:
                 data = call(op, *(value.data for value in operands), **attrs)
+                reserve_table(data.size)
                 return self.builder.constant(data, f"{self.prefix}.{op}")
         return super().emit(op, operands, attrs)
 
@@ -79,10 +83,23 @@ def _inputs_behind(x: Tracer) -> list[str]:
     return sorted(inputs)
 
 
-def reserve_table(elements: int) -> None:
-    """Call before building an array from sizes alone: the file's length does not bound those."""
+def _active() -> Folding:
     recording = ACTIVE.get()
     assert isinstance(recording, Folding)
+    return recording
+
+
+def reserve_read(path: Path, length: int) -> None:
+    """Many tensors may name the same bytes of a file. What is read beyond its size is a table."""
+    read = _active().bytes_read
+    read[path] += length
+    if read[path] > path.stat().st_size:
+        reserve_table(length // 8)
+
+
+def reserve_table(elements: int) -> None:
+    """Call before building an array from sizes alone: the file's length does not bound those."""
+    recording = _active()
     recording.table_bytes += 8 * elements
     if recording.table_bytes > MOST_TABLE_BYTES:
         raise Unsupported(

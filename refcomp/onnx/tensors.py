@@ -11,7 +11,7 @@ import onnx
 from refcomp.ir import TensorType
 from refcomp.ir.errors import FormatError, GraphError, Unsupported
 from refcomp.ir.types import DTYPES, Array, DType
-from refcomp.onnx.folding import reserve_table
+from refcomp.onnx.folding import reserve_read, reserve_table
 
 ELEMENT_TYPES: dict[DType, int] = {
     dtype: onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in DTYPES.values()
@@ -69,6 +69,7 @@ def _external_bytes(tensor: onnx.TensorProto, length: int, folder: Path | None) 
             raise ValueError(f"{location} is a Git LFS pointer. Fetch it with `git lfs pull`.")
         if not 0 <= offset <= path.stat().st_size - length:
             raise ValueError(f"{location} ends before the data does. Is it truncated?")
+        reserve_read(path, length)
         file.seek(offset)
         return file.read(length)
 

@@ -25,7 +25,7 @@ _POSITIONS = ("ArgMax", "ArgMin")
 # ONNX, or ONNX Runtime, has these only for some integers. The others travel as int32 or int64:
 # casts between integers wrap, so the low bits come back right.
 _ORDERED = ("Max", "Min", "ReduceMax", "ReduceMin", *_POSITIONS)
-_WIDENED = (*_ORDERED, "Where", "Pad", "MatMul", "ReduceSum", "ReduceProd", "CumSum")
+_WIDENED = (*_ORDERED, "Where", "Pad", "MatMul", "CumSum")
 _CARRIERS = {
     **dict.fromkeys(("bool", "int8", "int16", "uint8", "uint16"), "int32"),
     **dict.fromkeys(("uint32", "uint64"), "int64"),

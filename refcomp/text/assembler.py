@@ -17,8 +17,9 @@ from refcomp.ir.types import DTYPES, Array, Order, is_order
 
 
 def require_version(version: Any) -> None:
+    require(type(version) is int, f"the version must be an integer, not {version!r}")
     require(
-        type(version) is int and version == FORMAT_VERSION,
+        version == FORMAT_VERSION,
         f"this is format version {version}, and this refcomp reads version {FORMAT_VERSION}. "
         "A newer file needs a newer refcomp.",
     )

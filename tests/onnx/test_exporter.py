@@ -121,7 +121,7 @@ GUARDED = ("floor_divide", "remainder", "fmod", "left_shift", "right_shift", "ar
     [
         (name, dtype)
         for name, dtype in CASES
-        if name in GUARDED or (name.startswith(("max", "min")) and "float" in dtype)
+        if name in GUARDED or name.startswith(("max", "min")) or "float" not in dtype
     ],
 )
 def test_onnxruntime_keeps_numpys_meaning_in_the_corners(name, dtype):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import refcomp as rc
 from refcomp.backend import ENGINES
-from refcomp.onnx import import_model
+from refcomp.onnx import folding, import_model
 from refcomp.onnx.registry import CONVERTERS, NEWEST_OPSET, find_converter
 from tests.onnx.models import F, model, run_node
 
@@ -200,6 +200,17 @@ def test_external_data_inside_the_folder(external):
         external("data/w.bin", 8)
     with pytest.raises(rc.FormatError, match="missing"):
         external("absent.bin")
+
+
+def test_reading_the_same_external_bytes_again_counts_against_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(folding, "MOST_TABLE_BYTES", 4)
+    (tmp_path / "w.bin").write_bytes(bytes(8))
+    entries = [{"key": "location", "value": "w.bin"}]
+    found = with_weights(dims=[2], data_location="EXTERNAL", external_data=entries)
+    assert len(import_model(found, folder=tmp_path).constants) == 1
+    found.graph.initializer.append(found.graph.initializer[0])
+    with pytest.raises(rc.Unsupported, match="limit"):
+        import_model(found, folder=tmp_path)
 
 
 def test_external_data_outside_the_folder(external, tmp_path):
