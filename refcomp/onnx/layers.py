@@ -81,9 +81,16 @@ def _conv(
     return y if bias is None else y + bias.reshape(-1, *[1] * (x.ndim - 2))
 
 
-def _rounds_up(ceil_mode: int, attrs: dict[str, Any]) -> bool:
-    """With `auto_pad`, the specification gives one shape for both modes."""
-    return bool(ceil_mode) and attrs.get("auto_pad", "NOTSET") in ("NOTSET", "")
+def _adds_a_window(x: Any, window: dict[str, Any], ceil_mode: int, attrs: dict[str, Any]) -> bool:
+    """Whether ceil mode adds a last window that reaches beyond the padding."""
+    pairs = zip(round_up_padding(x.shape, **window), window["padding"], strict=True)
+    adds = bool(ceil_mode) and any(full[1] > given[1] for full, given in pairs)
+    if adds and attrs.get("auto_pad") == "VALID":
+        raise Unsupported(
+            'ceil_mode with auto_pad="VALID" has no agreed meaning: ONNX Runtime adds a window, '
+            "and the specification does not. Give pads instead."
+        )
+    return adds
 
 
 def _padded_size(x: Any, padding: Any) -> int:
@@ -95,7 +102,7 @@ def _max_pool(
     x: Any, *, kernel_shape: Any, ceil_mode: int = 0, storage_order: int = 0, **attrs: Any
 ) -> Iterator[Any]:
     window = {"size": tuple(kernel_shape), **_window(x, kernel_shape, **attrs)}
-    if _rounds_up(ceil_mode, attrs):
+    if _adds_a_window(x, window, ceil_mode, attrs) or ceil_mode:
         window["padding"] = round_up_padding(x.shape, **window)
     largest = call("max_pool", x, **window)
     yield largest
@@ -124,8 +131,7 @@ def _average_pool(
     x: Any, *, kernel_shape: Any, ceil_mode: int = 0, count_include_pad: int = 0, **attrs: Any
 ) -> Any:
     window = {"size": tuple(kernel_shape), **_window(x, kernel_shape, **attrs)}
-    ceil, full = _rounds_up(ceil_mode, attrs), round_up_padding(x.shape, **window)
-    overhangs = ceil and any(a[1] > b[1] for a, b in zip(full, window["padding"], strict=True))
+    overhangs = _adds_a_window(x, window, ceil_mode, attrs)
     if overhangs and count_include_pad and max(window["dilation"]) > 1:
         raise Unsupported(
             "ceil_mode with count_include_pad and dilations has no agreed meaning: ONNX's tests "
@@ -133,11 +139,11 @@ def _average_pool(
         )
     # The divisors are worked out now, by pooling an image of ones.
     steps = math.prod(window["stride"])
-    padded = _padded_size(x, full)
+    padded = _padded_size(x, round_up_padding(x.shape, **window))
     reach = zip(x.shape[2:], window["padding"], kernel_shape, window["dilation"], strict=True)
     starts = math.prod(max(n + sum(pair) - (k - 1) * d, 1) for n, pair, k, d in reach)
     reserve_table(padded + math.prod(kernel_shape) * (starts // steps + 16))
-    return average_pool(x, ceil, bool(count_include_pad), **window)
+    return average_pool(x, bool(ceil_mode), bool(count_include_pad), **window)
 
 
 @converts("GlobalAveragePool")

@@ -75,6 +75,13 @@ def test_max_pool_indices_count_batches_and_never_point_at_padding():
     assert indices.tolist() == [[[0, 0, 1], [2, 2, 3]]]
 
 
+def test_ceil_mode_is_refused_only_where_its_meaning_is_disputed():
+    window = {"kernel_shape": [2], "strides": [2], "auto_pad": "VALID", "ceil_mode": 1}
+    assert run_node("MaxPool", X[..., :2], **window).tolist() == [[[1], [4]]]
+    with pytest.raises(rc.Unsupported, match="no agreed meaning"):
+        run_node("MaxPool", X, **window)
+
+
 def test_integer_corners():
     assert run_node("Div", [-7, 7], [2, -2]).tolist() == [-3, -3]
     assert run_node("Pow", F(-1), [2**24 + 1]).tolist() == [-1]
