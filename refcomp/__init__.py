@@ -1,6 +1,8 @@
 """refcomp: a tensor compiler that you can read in a weekend."""
 
-from refcomp import nn
+from refcomp import events, layout, loops, nn, passes, streams
+from refcomp.api import jit
+from refcomp.compiler import compile
 from refcomp.files import load, save
 from refcomp.interpreter import interpret
 from refcomp.ir import Builder, Graph, Node, TensorType, Value, rewrite, verify
@@ -14,12 +16,15 @@ from refcomp.ir.errors import (
     TraceError,
     Unsupported,
 )
+from refcomp.runtime.engine import Engine, EngineError
 from refcomp.text import parse
 from refcomp.tracing import asarray, define_op, trace
 
 __version__ = "0.1.0"
 __all__ = [
     "Builder",
+    "Engine",
+    "EngineError",
     "FormatError",
     "Graph",
     "GraphError",
@@ -33,13 +38,20 @@ __all__ = [
     "Unsupported",
     "Value",
     "asarray",
+    "compile",
     "define_op",
+    "events",
     "interpret",
+    "jit",
+    "layout",
     "load",
+    "loops",
     "nn",
     "parse",
+    "passes",
     "rewrite",
     "save",
+    "streams",
     "trace",
     "verify",
 ]

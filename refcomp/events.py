@@ -61,3 +61,18 @@ def listening(listener: Listener) -> Iterator[None]:
         yield
     finally:
         LISTENERS.remove(listener)
+
+
+def announcing(source: Any, run_op: Callable[..., Any]) -> Callable[..., Any]:
+    """Announce a run, and wrap `run_op(node, ...)` to announce each op. Such ops never wait."""
+
+    def announced(node: Any, *args: Any) -> Any:
+        announce("op_start", source, node.name)
+        announce("before_kernel", source, node.name)
+        result = run_op(node, *args)
+        announce("after_kernel", source, node.name)
+        announce("op_end", source, node.name)
+        return result
+
+    announce("run_start", source)
+    return announced

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import refcomp.ops  # noqa: F401  (registers the ops)
+from refcomp.events import LISTENERS, announcing
 from refcomp.ir import Graph, Node, lookup
 from refcomp.ir.errors import OutOfRange
 from refcomp.ir.inputs import bind_inputs
@@ -45,5 +46,8 @@ def interpret(graph: Graph, *inputs: Any, hook: Hook = evaluate) -> Any:
 
     One result comes back as an array and several as a tuple. They alias nothing.
     """
-    results = [np.array(result) for result in run(graph, bind_inputs(graph.inputs, inputs), hook)]
+    arrays = bind_inputs(graph.inputs, inputs)
+    results = [
+        np.array(r) for r in run(graph, arrays, announcing(graph, hook) if LISTENERS else hook)
+    ]
     return results[0] if len(results) == 1 else tuple(results)

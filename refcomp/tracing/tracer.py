@@ -164,7 +164,7 @@ class Tracer(NDArrayOperatorsMixin):
         raise refuse(
             "an `if`, `while`, `and`, `or`, `max` or `min` needs a traced value's data, "
             "which is not known until the program runs",
-            "Compute both sides and choose with np.where(condition, a, b), or use &, |, np.maximum.",
+            "Compute both sides and choose with np.where(condition, a, b), or use & and |.",
         )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:

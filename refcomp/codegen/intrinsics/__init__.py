@@ -1,0 +1,15 @@
+"""What generated code imports. These modules need only numba, so an export can embed them."""
+
+from typing import Any
+
+from refcomp.codegen.intrinsics import memory
+from refcomp.codegen.intrinsics.vectors import vector_function
+
+MODULES = ("lanes", "mathematics", "arithmetic", "vectors", "memory")  # each uses those before it
+
+
+def __getattr__(name: str) -> Any:
+    """Functions of vectors are made on first use: there are a hundred, and a kernel needs few."""
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return globals().setdefault(name, getattr(memory, name, None) or vector_function(name))

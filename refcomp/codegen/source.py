@@ -1,0 +1,266 @@
+"""Writing a routine as numba source: `kernel(task_id, num_tasks, args) -> status`.
+
+By now every decision has been made, so this is a printer. It does two things to keep the source
+short, because numba's compile time grows with each statement: a value that is already known is not
+computed again, and each line is written in the outermost block where it is valid.
+"""
+
+from __future__ import annotations
+
+import builtins
+import keyword
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from refcomp.ir import OPS
+from refcomp.ir.builder import Names
+from refcomp.ir.types import DTYPES, DType
+from refcomp.loops.elements import identifier
+from refcomp.loops.expand import expand
+from refcomp.loops.index import Index, Var, spell_sum
+from refcomp.loops.printer import INFIX, comparison
+from refcomp.loops.routine import Routine
+from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Loop
+from refcomp.loops.statements import Block, For, If, Local, Store
+
+
+def short(dtype: DType) -> str:
+    return "boolean" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
+
+
+INTRINSICS = frozenset(
+    [name for name, op in OPS.items() if op.family == "elementwise"]
+    + [f"{to}{short(dtype)}" for dtype in DTYPES.values() for to in ("", "to_")]
+    + [f"{name}_lanes" for name in ("add", "multiply", "maximum", "minimum")]
+    + ["pointer", "local", "load", "load_where", "store", "not_negative", "all_true", "as_index"]
+    + ["multiply_add", "KERNEL"]
+)
+RESERVED = INTRINSICS | {*keyword.kwlist, "range", "min", "inf", "nan", "cfunc", "CACHE"}
+RESERVED |= {"task_id", "num_tasks", "args"}
+_WORD = re.compile(r"\b[A-Za-z_]\w*")
+
+
+def function_name(hint: str, taken: Names) -> str:
+    name = identifier(hint)
+    return taken.fresh(f"{name}_kernel" if name in RESERVED or hasattr(builtins, name) else name)
+
+
+def kernel_source(routine: Routine, name: str, comments: Sequence[str] = ()) -> str:
+    writer = _Writer(routine)
+    for position, buffer in enumerate(routine.buffers):
+        dtype, note = buffer.type.dtype, f"{buffer.type}"
+        writer.line(f'{writer.declare(buffer)} = pointer(args[{position}], "{dtype}")  # {note}')
+    if routine.scratch:
+        writer.line(
+            f"{writer.scratch} = args[{len(routine.buffers)}] + task_id * {routine.scratch_bytes}"
+        )
+    writer.block(expand(routine.block))
+    # ascii() keeps a user's text on one line, inside its comment.
+    header = [f"# {ascii(comment)[1:-1]}" for comment in comments]
+    header += ['@cfunc(KERNEL, error_model="numpy", cache=CACHE)']
+    header += [f"def {name}(task_id, num_tasks, args):"]
+    return "\n".join([*header, *(f"    {x}" for x in [*writer.scopes[0].lines, "return 0"])]) + "\n"
+
+
+def without_names(source: str) -> str:
+    """Source with no comments and with numbers for names: equal layers then have equal text."""
+    numbers: dict[str, str] = {}
+
+    def number(word: re.Match[str]) -> str:
+        kept = word[0] in RESERVED or word.string[word.start() - 1] == '"'
+        return word[0] if kept else numbers.setdefault(word[0], f"v{len(numbers)}")
+
+    return _WORD.sub(number, re.sub(r"(?m)^#.*\n|#.*", "", source))
+
+
+def used_intrinsics(source: str) -> list[str]:
+    return sorted(INTRINSICS.intersection(_WORD.findall(re.sub(r"#.*", "", source))))
+
+
+def imports(source: str) -> str:
+    names = ", ".join(used_intrinsics(source))
+    return f"from math import inf, nan\n\nfrom numba import cfunc\n\nfrom refcomp.codegen.intrinsics import {names}\n"
+
+
+@dataclass
+class _Scope:
+    """One indented block."""
+
+    lines: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)  # index variables that it binds
+    known: dict[str, str] = field(default_factory=dict)  # from an expression to its name
+
+
+class _Writer:
+    def __init__(self, routine: Routine) -> None:
+        self.routine, self.names = routine, Names(RESERVED)
+        self.scopes = [_Scope()]
+        self.buffers: dict[Buffer, str] = {}
+        self.scratch = self.names.fresh("scratch")
+        self.vector: Loop | None = None
+
+    def line(self, text: str) -> None:
+        self.scopes[-1].lines.append(text)
+
+    def declare(self, buffer: Buffer) -> str:
+        self.buffers[buffer] = self.names.fresh(identifier(buffer.name))
+        return self.buffers[buffer]
+
+    def bind(self, hint: str, expression: str, scope: _Scope | None = None) -> str:
+        """A name for an expression. Each has its own: numba is slow on names that are reused."""
+        scope = scope or self.scopes[-1]
+        if expression not in scope.known:
+            scope.known[expression] = self.names.fresh(identifier(hint))
+            scope.lines.append(f"{scope.known[expression]} = {expression}")
+        return scope.known[expression]
+
+    def nested(self, header: str, body: Block, **variables: str) -> None:
+        self.scopes.append(_Scope(variables=variables))
+        self.block(body)
+        inner = self.scopes.pop().lines or ["pass"]
+        self.scopes[-1].lines += [f"{header}:", *(f"    {line}" for line in inner)]
+
+    def block(self, block: Block) -> None:
+        for statement in block:
+            match statement:
+                case For(loop, body) if loop.kind == "vector":
+                    self.vector = loop
+                    self.block(body)
+                    self.vector = None
+                case For(loop, body, stops):
+                    name = self.names.fresh(identifier(loop.name))
+                    self.nested(
+                        f"for {name} in range({self.limits(loop, stops)})",
+                        body,
+                        **{loop.name: name},
+                    )
+                case If(conditions, body):
+                    tests = [
+                        f"{self.index(a)} {sign} {b}" for a, sign, b in map(comparison, conditions)
+                    ]
+                    self.nested(f"if {' and '.join(tests)}", body)
+                case Local(buffer, body):
+                    place = f"local({buffer.type.size}"
+                    if buffer in self.routine.scratch:
+                        place = f"pointer({self.scratch} + {self.routine.scratch[buffer]}"
+                    self.line(f'{self.declare(buffer)} = {place}, "{buffer.type.dtype}")')
+                    self.block(body)
+                case Store():
+                    self.store(statement)
+
+    def limits(self, loop: Loop, stops: Sequence[Index]) -> str:
+        if loop.kind == "parallel":
+            return (
+                f"{loop.extent} * task_id // num_tasks, {loop.extent} * (task_id + 1) // num_tasks"
+            )
+        return (
+            f"min({loop.extent}, {', '.join(map(self.index, stops))})"
+            if stops
+            else str(loop.extent)
+        )
+
+    def index(self, index: Index) -> str:
+        """The index at lane 0. Its variable part gets a name, as far out as it can."""
+        if self.vector:
+            index = index.substitute({self.vector.name: Index()})
+        if not index.terms:
+            return str(index.constant)
+        home = next(s for s in reversed(self.scopes) if not index.names.isdisjoint(s.variables))
+        variables = {old: new for scope in self.scopes for old, new in scope.variables.items()}
+        near, far = index.partition(index.names - set(home.variables))[::-1]
+        terms = [(self.index(far), 1)] if far.terms else []
+        for atom, factor in near.terms:
+            if isinstance(atom, Var):
+                terms.append((variables[atom.name], factor))
+            else:
+                of = self.index(atom.of)
+                part = f"{of if of.isidentifier() else f'({of})'} {atom.operator} {atom.by}"
+                terms.append((self.bind("at", part, home), factor))
+        varying = spell_sum(terms, 0)
+        varying = varying if varying.isidentifier() else self.bind("at", varying, home)
+        return spell_sum([(varying, 1)], index.constant)
+
+    def step(self, index: Index) -> int:
+        """How far the index moves from one lane to the next."""
+        return (index.stride(self.vector.name) or 0) if self.vector else 0
+
+    def lanes(self, index: Index) -> str:
+        """The arguments that make an access a vector, if it is one."""
+        step = self.step(index)
+        return f", {self.vector.extent}" + f", {step}" * (step != 1) if self.vector and step else ""
+
+    def mask(self, conditions: Sequence[Index]) -> str:
+        tests = [
+            self.bind("inside", f"not_negative({self.index(c)}{self.lanes(c)})") for c in conditions
+        ]
+        result = tests.pop() if tests else "boolean(True)"
+        for test in tests:
+            result = self.bind("inside", f"bitwise_and({result}, {test})")
+        return result
+
+    def load(self, load: Load) -> str:
+        place = f"{self.buffers[load.buffer]}, {self.index(load.offset)}"
+        if load.mask:
+            spans = self.vector and self.vector.name in load.names
+            shape = (
+                f"{self.vector.extent}, {self.step(load.offset)}"
+                if self.vector and spans
+                else "1, 1"
+            )
+            text = f"load_where({self.mask(load.mask)}, {place}, {shape})"
+        else:
+            text = f"load({place}{self.lanes(load.offset)})"
+        if load.buffer not in self.routine.buffers[:-1]:  # it may be written before the next load
+            self.scopes[-1].known.pop(text, None)
+        return self.bind(load.name, text)
+
+    def store(self, store: Store) -> None:
+        named: dict[str, str] = {}
+        constants = set()
+        for step in store.code:
+            match step:
+                case Load(name):
+                    named[name] = self.load(step)
+                case Const(name, value):
+                    named[name] = self.bind(name, _literal(value), self.scopes[0])
+                    constants.add(name)
+                case Inside(name, conditions):
+                    named[name] = self.mask(conditions)
+                case Apply(name, op, args, dtype):
+                    if op in ("maximum", "minimum") and args[1] in constants:
+                        args = args[::-1]  # a constant on the left needs no test for NaN
+                    op = f"to_{short(dtype)}" if op == "cast" else op
+                    named[name] = self.bind(name, _call(op, [named[arg] for arg in args]))
+                case Check(_, arg, message):
+                    self.line(f"if not all_true({named[arg]}):")
+                    self.line(f"    return {self.routine.failures.index(message) + 1}")
+                case Lookup(name, arg, extent):
+                    self.scopes[-1].variables[name] = self.bind(
+                        name, f"as_index({named[arg]}, {extent})"
+                    )
+        offset = store.buffer.offset(store.index)
+        place, lanes = f"{self.buffers[store.buffer]}, {self.index(offset)}", self.lanes(offset)
+        values = [named[name] for name in store.values]
+        if store.reducer and self.vector and self.vector.reduces and not lanes:
+            values = [f"{store.reducer}_lanes({values[0]})"]
+        value = (
+            _call(store.reducer, [*values, f"load({place}{lanes})"]) if store.reducer else values[0]
+        )
+        self.line(f"store({place}, {value}{lanes})")
+
+
+def _call(op: str, args: Sequence[str]) -> str:
+    return f" {INFIX[op]} ".join(args) if op in INFIX else f"{op}({', '.join(args)})"
+
+
+def _literal(value: Any) -> str:
+    """The shortest spelling that gives the same bits."""
+    text = str(value)
+    if value.dtype.kind == "f" and math.isnan(value):
+        text = "-nan" if math.copysign(1, value) < 0 else "nan"
+    elif value.dtype.kind == "f" and value.dtype.type(float(text)) != value:
+        text = repr(float(value))
+    return f"{short(value.dtype)}({text})"

@@ -1,0 +1,223 @@
+"""The compiler, as a flat list of named stages.
+
+    pins, passes, decompose, layout, fuse     graph to graph, each checked by the verifier
+    lower, schedule                           a nest of loops for each kernel
+    streams, plan                             when each kernel runs, and where its buffers lie
+    generate, compile                         numba source, then machine code
+
+One hook sees the result of every stage, and any stage can be replaced by name.
+"""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from refcomp import layout as layout_
+from refcomp.ir import Graph, Node, lookup, verify
+from refcomp.ir.errors import GraphError, InputError, ScheduleError
+from refcomp.loops import Nest, Target, default_schedule
+from refcomp.loops.lowering import lower_kernel
+from refcomp.loops.steps import mark
+from refcomp.passes import DEFAULT, Pass, decompose
+from refcomp.passes import fuse as fuse_kernels
+from refcomp.plan import make_plan
+from refcomp.streams import assign_streams
+
+if TYPE_CHECKING:
+    from refcomp.runtime.program import Program
+
+Hook: TypeAlias = Callable[[str, Any], object]
+Schedule: TypeAlias = Callable[[Nest], Nest]
+
+STAGES: Mapping[str, Callable[..., Any]] = {
+    "decompose": decompose,  # graph -> graph
+    "layout": layout_.apply,  # graph, layouts -> graph
+    "fuse": fuse_kernels,  # graph, enabled -> graph of kernels
+    "lower": lower_kernel,  # a kernel's body -> nest
+    "schedule": default_schedule,  # nest, target -> nest
+    "streams": assign_streams,  # graph, count, durations, scheduler -> stream plan
+    "plan": make_plan,  # graph, nests, stream plan, threads -> plan
+}
+
+
+def compile(
+    graph: Graph | Nest,
+    layout: str | layout_.Policy = "cost",
+    fuse: bool = True,
+    threads: int | None = None,
+    streams: int = 1,
+    parallel: bool = True,
+    passes: Iterable[Pass] = DEFAULT,
+    pins: Mapping[str, Sequence[int]] | None = None,
+    schedules: Mapping[str, Schedule | Nest] | None = None,
+    *,
+    target: Target | None = None,
+    scheduler: Any = "critical_path",
+    durations: Any = None,
+    stages: Mapping[str, Callable[..., Any]] | None = None,
+    hook: Hook | None = None,
+) -> Program:
+    """Compile a graph, or a nest that is already scheduled.
+
+    Args:
+        graph: What to compile.
+        layout: A policy's name, or a function. See `rc.layout.POLICIES`.
+        fuse: If false, each op is a kernel of its own.
+        threads: The tasks of each parallel loop. The default is `REFCOMP_NUM_THREADS`, or one for
+            each core.
+        streams: How many independent kernels may run at once.
+        parallel: If false, the code has no parallel loop and no launcher.
+        passes: The optional passes, each a function from a graph to a graph.
+        pins: From a value's name to the order in which it must be stored.
+        schedules: From a kernel's name to a function that schedules its nest.
+        target: The machine that default schedules are made for. The default is this one.
+        scheduler: How kernels are put on streams. See `rc.streams.SCHEDULERS`.
+        durations: Each kernel's time, or a profile, for the scheduler. The default is an estimate.
+        stages: From a stage's name to a function that replaces it. See `STAGES`.
+        hook: Called as `hook(stage, result)` after each stage, and after each function compiles.
+    """
+    from refcomp.codegen.host import host_target, thread_count  # numba takes a while to import
+    from refcomp.codegen.kernels import generate
+    from refcomp.runtime.program import Program
+
+    if not isinstance(graph, Graph | Nest):
+        raise InputError(f"cannot compile a {type(graph).__name__}: use rc.trace or rc.load first")
+    if type(streams) is not int or streams < 1:
+        raise InputError(f"streams must be a whole number from 1 up, not {streams!r}")
+    _require_known(stages or {}, STAGES, "stage")
+    stage, tell = {**STAGES, **(stages or {})}, hook or (lambda name, result: None)
+    count = thread_count(target.threads if target and threads is None else threads)
+    target = replace(target or host_target(1), threads=count if parallel else 1)
+
+    if isinstance(graph, Nest):
+        layouts = layout_.infer(graph.graph, "none")
+        kernels, nests = _around(graph)
+    else:
+        kernels, layouts = to_kernels(graph, layout, fuse, passes, pins or {}, stage, tell)
+        nests = {node.name: stage["lower"](node.attrs["body"]) for node in kernels.nodes}
+        tell("lower", nests)
+        _require_known(schedules or {}, nests, "kernel")
+        nests = {
+            name: _scheduled(name, nest, schedules[name])
+            if schedules and name in schedules
+            else stage["schedule"](nest, target)
+            for name, nest in nests.items()
+        }
+    nests = nests if parallel else {name: _serial(nest) for name, nest in nests.items()}
+    tell("schedule", nests)
+
+    durations = {n.name: _estimate(n) for n in kernels.nodes} if durations is None else durations
+    assigned = stage["streams"](kernels, streams if parallel else 1, durations, scheduler)
+    tell("streams", assigned)
+    plan = stage["plan"](kernels, nests, assigned, target.threads)
+    tell("plan", plan)
+    functions = generate(plan)
+    tell("generate", functions)
+    addresses = {}
+    for function in dict.fromkeys(functions.values()):
+        addresses[function] = function.compile()
+        tell("compile", function)
+    return Program(
+        plan, functions, {x: addresses[f] for x, f in functions.items()}, layouts, target
+    )
+
+
+def to_kernels(
+    graph: Graph,
+    layout: str | layout_.Policy,
+    fuse: bool,
+    passes: Iterable[Pass],
+    pins: Mapping[str, Sequence[int]],
+    stage: Mapping[str, Callable[..., Any]],
+    tell: Hook,
+) -> tuple[Graph, layout_.Layouts]:
+    """The stages that go from a graph to a graph."""
+
+    def run(name: str, function: Callable[..., Any], *args: Any) -> None:
+        nonlocal graph
+        before, graph = graph, function(graph, *args)
+        try:
+            if not isinstance(graph, Graph):
+                raise GraphError(f"it returned a {type(graph).__name__}")
+            verify(graph)
+            if _signature(graph) != _signature(before):
+                raise GraphError("the types of the inputs or the outputs have changed")
+        except GraphError as error:
+            raise GraphError(f"pass {name} broke the graph: {error}") from None
+        tell(name, graph)
+
+    verify(graph)
+    tell("input", graph)
+    known = {*graph.output_names, *(value.name for value in graph.values)}
+    if early := {name: order for name, order in pins.items() if name in known}:
+        run("pins", layout_.insert_pins, early)
+    for function in passes:
+        if not callable(function):
+            raise InputError(f"a pass is a function from a graph to a graph, not {function!r}")
+        name = getattr(function, "__name__", type(function).__name__)
+        run(name, stage["decompose"] if function is decompose else function)
+    if decompose(graph).nodes != graph.nodes:  # lowering needs it, whatever the passes were
+        run("decompose", stage["decompose"])
+    if late := {name: order for name, order in pins.items() if name not in known}:
+        run("pins", layout_.insert_pins, late)  # names that the passes made
+    layouts = layout_.infer(graph, layout)
+    run("layout", stage["layout"], layouts)
+    run("fuse", stage["fuse"], fuse)
+    return graph, layouts
+
+
+def _signature(graph: Graph) -> object:
+    return [v.type for v in graph.inputs], [v.type for v in graph.outputs]
+
+
+def _require_known(names: Iterable[str], known: Mapping[str, Any], what: str) -> None:
+    for name in names:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, 10, cutoff=0)
+            raise InputError(f"no {what} is named {name!r}. The closest: {', '.join(close)}")
+
+
+def _scheduled(name: str, nest: Nest, schedule: Schedule | Nest) -> Nest:
+    try:
+        result = schedule if isinstance(schedule, Nest) else schedule(nest)
+    except ScheduleError as error:
+        error.args = (f"kernel {name}: {error}",)
+        raise
+    if not isinstance(result, Nest):
+        raise InputError(f"the schedule of kernel {name} must return a nest, not {result!r}")
+    if result.graph != nest.graph:
+        raise InputError(
+            f"the schedule of kernel {name} gives a nest of another graph. "
+            "Pass a function that applies the steps: lambda nest: nest.split(...)"
+        )
+    return result
+
+
+def _serial(nest: Nest) -> Nest:
+    stages = nest.stages
+    for loop in [x for stage in stages for x in stage.loops if x.kind == "parallel"]:
+        stages = mark(stages, loop.name, kind="serial")
+    return replace(nest, stages=stages)
+
+
+def _around(nest: Nest) -> tuple[Graph, dict[str, Nest]]:
+    """A graph whose one kernel is this nest."""
+    body, result = nest.graph, nest.output.value
+    assert result is not None
+    origins = tuple(dict.fromkeys(origin for node in body.nodes for origin in node.origins))
+    node = Node(
+        "kernel", body.inputs, {"reason": "it was given as a nest", "body": body}, result, origins
+    )
+    orders = {**body.orders, result.name: nest.output.order}
+    return replace(body, nodes=(node,), outputs=(result,), orders=orders), {result.name: nest}
+
+
+def _estimate(kernel: Node) -> float:
+    """Milliseconds, on a notional core. Only the proportions matter to a scheduler."""
+    moved = sum(
+        v.type.nbytes for v in (*kernel.operands, kernel.result, *kernel.attrs["body"].constants)
+    )
+    return lookup("kernel").work(kernel) / 5e7 + moved / 1e7

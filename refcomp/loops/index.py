@@ -1,0 +1,213 @@
+"""Index arithmetic: sums of loop variables, and of their quotients and remainders by constants.
+
+Every variable knows its extent, so an index knows its range, and that is what lets it simplify:
+`(8*i + j) // 8` is `i` when `j` is below 8. Reshapes and fused loops then cost nothing whenever
+the memory allows it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+
+class Var(NamedTuple):
+    name: str
+    extent: int
+
+
+class Part(NamedTuple):
+    """`of // by` or `of % by`."""
+
+    of: Index
+    operator: str
+    by: int
+
+
+Atom: TypeAlias = Var | Part
+
+
+@dataclass(frozen=True)
+class Index:
+    """`constant + sum(factor * atom)`, in one canonical spelling, so `==` compares values."""
+
+    terms: tuple[tuple[Atom, int], ...] = ()
+    constant: int = 0
+
+    @staticmethod
+    def var(name: str, extent: int) -> Index:
+        return Index(((Var(name, extent), 1),)) if extent > 1 else Index()
+
+    @staticmethod
+    def sum(terms: Iterable[tuple[Atom, int]], constant: int = 0) -> Index:
+        factors: dict[Atom, int] = {}
+        for atom, factor in terms:
+            factors[atom] = factors.get(atom, 0) + factor
+        kept = [(atom, factor) for atom, factor in factors.items() if factor]
+        if len(kept) > 1:
+            kept.sort(key=lambda term: (-abs(term[1]), _spell(term[0])))
+        return Index(tuple(kept), constant)
+
+    def __add__(self, other: Index | int) -> Index:
+        if isinstance(other, int):
+            return Index(self.terms, self.constant + other)
+        return Index.sum(self.terms + other.terms, self.constant + other.constant)
+
+    def __mul__(self, by: int) -> Index:
+        return Index(tuple((a, f * by) for a, f in self.terms if by), self.constant * by)
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + other * -1
+
+    def __rsub__(self, other: int) -> Index:
+        return self * -1 + other
+
+    def __floordiv__(self, by: int) -> Index:
+        return divmod(self, by)[0]
+
+    def __mod__(self, by: int) -> Index:
+        return divmod(self, by)[1]
+
+    def __divmod__(self, by: int) -> tuple[Index, Index]:
+        whole, rest = self._separate(by)
+        low, high = rest.bounds
+        if low // by == high // by:
+            return whole + low // by, rest - low // by * by
+        for unit in sorted({math.gcd(factor, by) for _, factor in rest.terms} - {1}, reverse=True):
+            coarse, fine = rest._separate(unit)
+            if fine.bounds[0] >= 0 and fine.bounds[1] < unit:  # `fine` never carries
+                quotient, remainder = divmod(coarse, by // unit)
+                return whole + quotient, remainder * unit + fine
+        remainder = Index(((Part(rest, "%", by), 1),))
+        for atom, factor in rest.terms:
+            if isinstance(atom, Part) and atom.operator == "//" and factor == 1:
+                others = rest - Index(((atom, 1),))  # (y + x // a) // b is (a*y + x) // (a*b)
+                return whole + (others * atom.by + atom.of) // (atom.by * by), remainder
+        return whole + Index(((Part(rest, "//", by), 1),)), remainder
+
+    def _separate(self, unit: int) -> tuple[Index, Index]:
+        """`self == whole * unit + rest`."""
+        whole = tuple((atom, factor // unit) for atom, factor in self.terms if factor % unit == 0)
+        rest = tuple((atom, factor) for atom, factor in self.terms if factor % unit)
+        return Index(whole, self.constant // unit), Index(rest, self.constant % unit)
+
+    @cached_property
+    def bounds(self) -> tuple[int, int]:
+        """The lowest and highest value, or a range that contains them."""
+        low = high = self.constant
+        for atom, factor in self.terms:
+            if isinstance(atom, Var):
+                ends = [0, atom.extent - 1]
+            else:
+                ends = (
+                    [0, atom.by - 1]
+                    if atom.operator == "%"
+                    else [n // atom.by for n in atom.of.bounds]
+                )
+            low += factor * ends[factor < 0]
+            high += factor * ends[factor > 0]
+        return low, high
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The variables that it depends on."""
+        return frozenset(name for atom, _ in self.terms for name in names_of(atom))
+
+    def stride(self, name: str) -> int | None:
+        """How far one step of a variable moves the index, or None if that varies."""
+        moved = [(atom, factor) for atom, factor in self.terms if name in names_of(atom)]
+        return None if any(isinstance(a, Part) for a, _ in moved) else sum(f for _, f in moved)
+
+    def partition(self, names: frozenset[str] | set[str]) -> tuple[Index, Index]:
+        """The terms that depend on `names` alone, and the rest with the constant."""
+        within = tuple(term for term in self.terms if names_of(term[0]) <= names)
+        rest = tuple(term for term in self.terms if term not in within)
+        return Index(within), Index(rest, self.constant)
+
+    def substitute(self, values: Mapping[str, Index]) -> Index:
+        if self.names.isdisjoint(values):
+            return self
+        terms, constant = [], self.constant
+        for atom, factor in self.terms:
+            if isinstance(atom, Var):
+                new = values.get(atom.name) or Index(((atom, 1),))
+            else:
+                new = divmod(atom.of.substitute(values), atom.by)[atom.operator == "%"]
+            terms += [(a, f * factor) for a, f in new.terms]
+            constant += new.constant * factor
+        return Index.sum(terms, constant)
+
+    def at(self, point: Mapping[str, Any]) -> Any:
+        """The value where each variable has a number, or an array of them. The default is 0."""
+        total = self.constant
+        for atom, factor in self.terms:
+            if isinstance(atom, Var):
+                total = total + factor * point.get(atom.name, 0)
+            else:
+                total = total + factor * divmod(atom.of.at(point), atom.by)[atom.operator == "%"]
+        return total
+
+    def __str__(self) -> str:
+        return spell_sum([(_spell(atom), factor) for atom, factor in self.terms], self.constant)
+
+
+def names_of(atom: Atom) -> frozenset[str]:
+    return frozenset([atom.name]) if isinstance(atom, Var) else atom.of.names
+
+
+def _spell(atom: Atom) -> str:
+    if isinstance(atom, Var):
+        return atom.name
+    inner = str(atom.of)
+    return f"({inner if inner.isidentifier() else f'({inner})'} {atom.operator} {atom.by})"
+
+
+def spell_sum(terms: Sequence[tuple[str, int]], constant: int) -> str:
+    words = [(f < 0, name if abs(f) == 1 else f"{name} * {abs(f)}") for name, f in terms]
+    words += [(constant < 0, str(abs(constant)))] * (constant != 0 or not words)
+    words.sort(key=lambda word: word[0])
+    text = "".join(f" {'-' if negative else '+'} {word}" for negative, word in words)
+    return "-" * words[0][0] + text[3:]
+
+
+def flatten(index: Sequence[Index], strides: Sequence[int]) -> Index:
+    """One position from one for each axis. Where it can, it undoes `unflatten`."""
+    flat = Index()
+    for part, stride in zip(index, strides, strict=True):
+        flat += part * stride
+    while (simpler := _rejoined(flat)) is not None:
+        flat = simpler
+    return flat
+
+
+def _rejoined(index: Index) -> Index | None:
+    """`x // n * n + x % n` is `x`."""
+    factors = dict(index.terms)
+    for atom, factor in index.terms:
+        if isinstance(atom, Part) and atom.operator == "%":
+            multiple = atom.of // atom.by * (atom.by * factor)
+            if all(factors.get(a) == f for a, f in multiple.terms if isinstance(a, Part)):
+                return index - Index(((atom, factor),)) - multiple + atom.of * factor
+    return None
+
+
+def unflatten(flat: Index, shape: Sequence[int]) -> tuple[Index, ...]:
+    """The row-major position `flat`, as one index for each axis."""
+    index = [Index()] * len(shape)
+    axes = [axis for axis, extent in enumerate(shape) if extent > 1]
+    for axis in reversed(axes):
+        flat, index[axis] = (flat, flat) if axis == axes[0] else divmod(flat, shape[axis])
+    return tuple(index)
+
+
+def within(index: Index, start: int, stop: int) -> tuple[Index, ...]:
+    """`start <= index < stop` as *conditions*: indices that must not be negative."""
+    return open_conditions([index - start, stop - 1 - index])
+
+
+def open_conditions(conditions: Iterable[Index]) -> tuple[Index, ...]:
+    """The conditions, without those that always hold."""
+    return tuple(dict.fromkeys(c for c in conditions if c.bounds[0] < 0))

@@ -1,0 +1,57 @@
+"""Routines: a nest cut into the functions that will be compiled.
+
+Tasks cannot wait for each other inside a function, so each outermost stage is one routine, with a
+launch of its own. Most nests have just one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from refcomp.loops.nest import Nest
+from refcomp.loops.stage import Buffer, Check, Load, Loop, Stage
+from refcomp.loops.statements import Block, Local, phases, stores, walk
+
+MOST_STACK_BYTES = 2048  # a larger local goes in the workspace: threads' stacks can be small
+ALIGNMENT = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Routine:
+    stage: Stage
+    block: Block
+    buffers: tuple[Buffer, ...]
+    """Its arguments: what it reads, then what it writes. The address of its scratch follows."""
+    scratch: Mapping[Buffer, int]
+    """Where each large local lies, within one task's part of the scratch memory."""
+    scratch_bytes: int
+    failures: tuple[str, ...]
+    """What each status from 1 up means."""
+
+    @property
+    def parallel_loop(self) -> Loop | None:
+        return next((loop for loop in self.stage.loops if loop.kind == "parallel"), None)
+
+
+def routines(nest: Nest) -> list[Routine]:
+    return [_routine(stage, block) for stage, block in phases(nest.stages)]
+
+
+def task_slice(extent: int, task_id: int, num_tasks: int) -> range:
+    """The iterations of a parallel loop that one task runs. Generated code has the same formula."""
+    return range(extent * task_id // num_tasks, extent * (task_id + 1) // num_tasks)
+
+
+def _routine(stage: Stage, block: Block) -> Routine:
+    code = [step for store in stores(block) for step in store.code]
+    local = dict.fromkeys(s.buffer for s in walk(block) if isinstance(s, Local))
+    read = dict.fromkeys(step.buffer for step in code if isinstance(step, Load))
+    buffers = (*(b for b in read if b not in local and b is not stage.buffer), stage.buffer)
+    scratch, size = {}, 0
+    for buffer in local:
+        if buffer.type.nbytes > MOST_STACK_BYTES:
+            scratch[buffer] = size
+            size += -(-buffer.type.nbytes // ALIGNMENT) * ALIGNMENT
+    failures = tuple(dict.fromkeys(step.message for step in code if isinstance(step, Check)))
+    return Routine(stage, block, buffers, scratch, size, failures)

@@ -1,0 +1,217 @@
+"""The loop IR. A *stage* is a stack of loops that fills one buffer:
+
+    for every point of the loops where the guards hold:
+        buffer[index] = body                        # or, for a reduction:
+        buffer[index] = finish(reduce(body))
+
+`body` and `finish` are straight-line code for a single element. Where the running total lives, and
+when it is zeroed, is left unsaid, so a schedule can move loops without having to move those too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+from refcomp.ir import TensorType, Value
+from refcomp.ir.errors import ScheduleError
+from refcomp.ir.types import DType, Order, strides_of
+from refcomp.loops.index import Index, flatten, open_conditions
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    name: str
+    type: TensorType
+    order: Order
+    value: Value | None = None
+    """The graph's input, constant or output that it holds. None for the nest's own buffers."""
+
+    @property
+    def is_constant(self) -> bool:
+        return self.value is not None and self.value.data is not None
+
+    def offset(self, index: tuple[Index, ...]) -> Index:
+        """An element's place in memory."""
+        return flatten(index, strides_of(self.type.shape, self.order))
+
+
+@dataclass(frozen=True)
+class Load:
+    """An element of a buffer. Where a condition of `mask` fails, nothing is read."""
+
+    name: str
+    buffer: Buffer
+    index: tuple[Index, ...]
+    mask: tuple[Index, ...] = ()
+
+    @property
+    def offset(self) -> Index:
+        return self.buffer.offset(self.index)
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset().union(*(index.names for index in (*self.index, *self.mask)))
+
+
+@dataclass(frozen=True)
+class Const:
+    name: str
+    value: Any  # a NumPy scalar
+
+
+@dataclass(frozen=True)
+class Apply:
+    """An elementwise op of the graph IR."""
+
+    name: str
+    op: str
+    args: tuple[str, ...]
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Inside:
+    """Whether all the conditions hold: which part of a join this element is in."""
+
+    name: str
+    conditions: tuple[Index, ...]
+
+
+@dataclass(frozen=True)
+class Check:
+    """Ends the run with `message` unless `arg` is true."""
+
+    name: str
+    arg: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Makes data into an index variable called `name`. A negative `arg` counts from `extent`."""
+
+    name: str
+    arg: str
+    extent: int
+
+
+Instruction: TypeAlias = Load | Const | Apply | Inside | Check | Lookup
+Code: TypeAlias = tuple[Instruction, ...]
+Kind: TypeAlias = Literal["serial", "parallel", "vector", "unrolled"]
+
+
+@dataclass(frozen=True)
+class Loop:
+    name: str
+    extent: int
+    reduces: bool = False  # all its iterations go into the same element
+    kind: Kind = "serial"
+    tiled: bool = False  # it and the loops inside it accumulate in a local tile
+
+    @property
+    def var(self) -> Index:
+        return Index.var(self.name, self.extent)
+
+
+@dataclass(frozen=True)
+class Reduction:
+    op: str  # add, multiply, maximum, minimum, or multiply_add, which takes two terms
+    terms: tuple[str, ...]
+    total: str  # what `finish` calls the reduced value
+    dtype: DType
+    finish: Code = ()
+    running: bool = False  # a scan: every partial total is stored
+
+    @property
+    def ordered(self) -> bool:
+        """Whether the terms must arrive in order. Sums may be reordered; float products not."""
+        return self.running or (self.op == "multiply" and self.dtype.kind == "f")
+
+
+@dataclass(frozen=True)
+class Stage:
+    buffer: Buffer
+    loops: tuple[Loop, ...]
+    index: tuple[Index, ...]
+    body: Code
+    result: str  # the value that is stored
+    reduction: Reduction | None = None
+    guards: tuple[Index, ...] = ()  # an iteration runs only if none is negative
+    inside: str | None = None  # the loop of another stage in which it is computed
+    origin: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.buffer.name
+
+    @property
+    def code(self) -> Code:
+        return self.body + (self.reduction.finish if self.reduction else ())
+
+    @property
+    def loads(self) -> list[Load]:
+        return [step for step in self.code if isinstance(step, Load)]
+
+    def map_code(self, change: Callable[[Instruction], Instruction]) -> Stage:
+        reduction = self.reduction
+        if reduction:
+            reduction = replace(reduction, finish=tuple(map(change, reduction.finish)))
+        return replace(self, body=tuple(map(change, self.body)), reduction=reduction)
+
+    def substitute(self, values: Mapping[str, Index]) -> Stage:
+        """The stage with some loop variables replaced, wherever they are used."""
+        return replace(
+            self.map_code(lambda step: substituted(step, values)),
+            index=tuple(index.substitute(values) for index in self.index),
+            guards=open_conditions(guard.substitute(values) for guard in self.guards),
+        )
+
+
+def substituted(step: Instruction, values: Mapping[str, Index]) -> Instruction:
+    match step:
+        case Load(name, buffer, index, mask):
+            mask = open_conditions(condition.substitute(values) for condition in mask)
+            return Load(name, buffer, tuple(part.substitute(values) for part in index), mask)
+        case Inside(name, conditions):
+            return Inside(name, open_conditions(c.substitute(values) for c in conditions))
+    return step
+
+
+Stages: TypeAlias = tuple[Stage, ...]
+"""Producers come before their consumers. `inside` makes them a tree."""
+
+
+def find_loop(stages: Stages, name: str) -> tuple[Stage, int]:
+    for stage in stages:
+        for position, loop in enumerate(stage.loops):
+            if loop.name == name:
+                return stage, position
+    known = ", ".join(loop.name for stage in stages for loop in stage.loops) or "none"
+    raise ScheduleError(f"there is no loop named {name!r}. The loops are: {known}")
+
+
+def find_stage(stages: Stages, name: str) -> Stage:
+    for stage in stages:
+        if stage.name == name:
+            return stage
+    known = ", ".join(stage.name for stage in stages)
+    raise ScheduleError(f"there is no stage named {name!r}. The stages are: {known}")
+
+
+def loops_down_to(stages: Stages, name: str | None) -> tuple[Loop, ...]:
+    """A loop and every loop around it, outermost first."""
+    path: tuple[Loop, ...] = ()
+    while name is not None:
+        owner, position = find_loop(stages, name)
+        path, name = owner.loops[: position + 1] + path, owner.inside
+    return path
+
+
+def readers(stages: Stages, buffer: Buffer) -> Iterator[tuple[Stage, Load]]:
+    return ((stage, load) for stage in stages for load in stage.loads if load.buffer is buffer)
+
+
+def with_stage(stages: Stages, old: Stage, *new: Stage) -> Stages:
+    return tuple(s for stage in stages for s in (new if stage.buffer is old.buffer else [stage]))

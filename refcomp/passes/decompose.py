@@ -1,0 +1,100 @@
+"""Decomposition: rewrite everything in terms of the few forms that lowering knows.
+
+Each special case that is removed here is one that fusion, lowering and scheduling never meet.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from refcomp.ir import Builder, Graph, Node, Value, lookup, rewrite
+from refcomp.ir.errors import GraphError
+from refcomp.ops.rules import lowest
+from refcomp.tracing.recording import Recording
+from refcomp.tracing.tracer import Tracer, lift
+
+MOST_JOINED = 8  # a join tests each part for every element
+MOST_ROUNDS = 64
+
+
+def decompose(graph: Graph) -> Graph:
+    def first_that_applies(builder: Builder, node: Node) -> Value | None:
+        found = next(filter(None, (rule(builder, node) for rule in RULES)), None)
+        changed.extend([node] * (found is not None))
+        return found
+
+    for _ in range(MOST_ROUNDS):  # a formula may use other composites
+        changed: list[Node] = []
+        graph = rewrite(graph, first_that_applies)
+        if not changed:
+            return graph
+    raise GraphError(f"{changed[0].op} is defined in terms of itself, at {changed[0].place}")
+
+
+def expand_formula(builder: Builder, node: Node) -> Value | None:
+    formula = lookup(node.op).formula
+    if formula is None:
+        return None
+    with Recording(builder, node.origins).active() as recording:
+        return lift(formula(*(Tracer(recording, v) for v in node.operands), **node.attrs)).value
+
+
+def inline_kernel(builder: Builder, node: Node) -> Value | None:
+    """A fused graph can be compiled again."""
+    if node.op != "kernel":
+        return None
+    body: Graph = node.attrs["body"]
+    new = dict(zip(body.inputs, node.operands, strict=True))
+    new.update((c, builder.constant(np.asarray(c.data), c.name)) for c in body.constants)
+    for n in body.nodes:
+        operands = [new[operand] for operand in n.operands]
+        new[n.result] = builder.op(n.op, *operands, name=n.name, origins=n.origins, **n.attrs)
+    return new[body.outputs[0]]
+
+
+def remove_empty(builder: Builder, node: Node) -> Value | None:
+    """After this, no loop has zero iterations."""
+    result = node.result
+    if result.size == 0:
+        return builder.constant(np.empty(result.shape, result.dtype))
+    if all(operand.size for operand in node.operands) or lookup(node.op).family == "gather":
+        return None
+    if node.op == "concatenate":
+        return builder.concatenate(*(part for part in node.operands if part.size), **node.attrs)
+    if node.op == "pad":
+        return builder.broadcast(node.operands[1], shape=result.shape)
+    identity = {"prod": 1, "max_pool": lowest(result.dtype)}.get(node.op, 0)
+    return builder.broadcast(np.array(identity, result.dtype), shape=result.shape)
+
+
+def separate_padding(builder: Builder, node: Node) -> Value | None:
+    """After this, no window hangs over an edge."""
+    if node.op not in ("conv", "max_pool", "sum_pool") or not np.any(node.attrs["padding"]):
+        return None
+    x, *weights = node.operands
+    fill = np.array(lowest(x.dtype) if node.op == "max_pool" else 0, x.dtype)
+    padded = builder.pad(x, fill, padding=((0, 0), (0, 0), *node.attrs["padding"]))
+    attrs = {**node.attrs, "padding": ((0, 0),) * (x.ndim - 2)}
+    return builder.op(node.op, padded, *weights, **attrs)
+
+
+def find_position(builder: Builder, node: Node) -> Value | None:
+    """argmax is the smallest position that holds the maximum or a NaN. No order matters then."""
+    if node.op not in ("argmax", "argmin"):
+        return None
+    (x,), (axis,) = node.operands, node.attrs["axes"]
+    hit = builder.equal(x, builder.op(node.op.removeprefix("arg"), x, axes=axis, keepdims=True))
+    if x.dtype.kind == "f":
+        hit = builder.bitwise_or(hit, builder.not_equal(x, x))
+    positions = np.arange(x.shape[axis], dtype=np.int64).reshape(-1, *[1] * (x.ndim - 1 - axis))
+    return builder.min(builder.where(hit, positions, np.int64(x.shape[axis])), **node.attrs)
+
+
+def narrow_join(builder: Builder, node: Node) -> Value | None:
+    if node.op != "concatenate" or len(node.operands) <= MOST_JOINED:
+        return None
+    runs = [node.operands[n : n + MOST_JOINED] for n in range(0, len(node.operands), MOST_JOINED)]
+    return builder.concatenate(*(builder.concatenate(*r, **node.attrs) for r in runs), **node.attrs)
+
+
+RULES = (expand_formula, inline_kernel, remove_empty, separate_padding, find_position, narrow_join)

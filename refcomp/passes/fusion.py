@@ -1,0 +1,209 @@
+"""Fusion: group ops into kernels, so that values pass through registers and caches, not memory.
+
+One backward sweep asks of each node: can it join the kernel that reads it? If not, it starts a
+kernel of its own, and the reason is kept for `explain()`. A node joins only if *all* its readers
+are in one kernel, so no kernel can come to depend on itself. Views cost nothing, so they join
+every kernel that reads them.
+
+Lowering can compile any group. These rules are only about what pays.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from enum import Flag, auto
+
+from refcomp.ir import Graph, Node, Value, lookup
+from refcomp.ir.builder import Names
+from refcomp.ops.elementwise import STORED
+
+MOST_OPS = 64  # compile time grows with a kernel's statements, and the gain does not
+HEAVY = ("contraction", "window", "scan")
+
+
+class Read(Flag):
+    """What lies between a value and its kernel's result."""
+
+    DIRECT = 0  # each element is used once, where it is made
+    MOVED = auto()  # a reduction, a broadcast, a join or a merging reshape
+    PARTLY = auto()  # a slice: some elements are never used
+    REPEATEDLY = auto()  # a contraction, a window or a gather
+
+
+@dataclass(eq=False)
+class Group:
+    reason: str
+    nodes: list[Node] = field(default_factory=list)  # the result first
+    heavy: Node | None = None
+    reduction: Node | None = None
+    scores: Node | None = None  # of an attention: the first matmul
+
+    @property
+    def name(self) -> str:
+        return self.nodes[0].name
+
+
+def fuse(graph: Graph, enabled: bool = True) -> Graph:
+    """A graph whose nodes are all kernels. With `enabled=False`, each holds one op."""
+    graph = with_computed_outputs(graph)
+    outputs, epilogues = set(graph.outputs), _epilogue_ends(graph)
+    readers: dict[Value, dict[Group, Read]] = defaultdict(dict)
+    groups = []
+    for node in reversed(graph.nodes):
+        homes = readers[node.result]
+        if node.result in outputs:
+            reason: str | None = "it is a result of the program"
+        elif homes:
+            reason = boundary(node, homes, epilogues.get(node)) if enabled else "fusion is off"
+        else:
+            continue  # dead code
+        if reason:
+            groups.append(Group(reason))
+            homes = {groups[-1]: Read.DIRECT}
+        for group, read in homes.items():
+            _join(graph, group, node)
+            for position, operand in enumerate(node.operands):
+                how = _how_read(node, position, group)
+                readers[operand][group] = readers[operand].get(group, Read.DIRECT) | read | how
+    return replace(graph, nodes=tuple(_kernel(graph, group) for group in reversed(groups)))
+
+
+def boundary(node: Node, readers: dict[Group, Read], follows: Node | None) -> str | None:
+    """Why this node must end a kernel, or None if it can join its readers.
+
+    `follows` is the matmul or window whose epilogue the node would end, if any.
+    """
+    family = lookup(node.op).family
+    (group, read), *others = readers.items()
+    if any(len(reader.nodes) >= MOST_OPS for reader in readers):
+        return f"the kernel that reads it is full, at {MOST_OPS} ops"
+    if family == "view":
+        return None
+    if node.op in STORED:
+        return f"it must be stored in the order {node.attrs['order']}"
+    if others:
+        return f"{len(readers)} kernels read it, and each would have to compute it again"
+    if node is group.scores:
+        return None
+    if Read.REPEATEDLY in read and node.op != "pad":
+        return f"{group.name} reads each element many times, so it is computed once, beforehand"
+    if family == "gather" and Read.PARTLY in read:
+        return f"{group.name} uses only part of it, but every index must be checked"
+    if family in (*HEAVY, "reduce") and group.heavy and not (family == "reduce" and group.scores):
+        return f"the loops of {group.name} are already shaped for its {group.heavy.op}"
+    if family in HEAVY and (read or group.reduction):
+        return f"{group.name} does not use it element by element, so cannot be its epilogue"
+    if follows and follows is not group.scores and (read or group.reduction):
+        return f"it ends the epilogue of {follows.name}, and {group.name} needs other loops"
+    if family == "reduce" and group.reduction and _rows(node) != _rows(group.reduction):
+        return f"{group.name} reduces along other axes"
+    return None
+
+
+def _epilogue_ends(graph: Graph) -> dict[Node, Node]:
+    """From each heavy node, follow elementwise users to the last one that all paths go through."""
+    position = {node: n for n, node in enumerate(graph.nodes)}
+    ends = {}
+    for heavy in (node for node in graph.nodes if lookup(node.op).family in HEAVY):
+        end, pending = heavy, set(graph.users[heavy.result])
+        for _ in range(MOST_OPS):
+            node = min(pending, key=position.__getitem__, default=None)
+            if (
+                not node
+                or lookup(node.op).family != "elementwise"
+                or node.result.size != heavy.result.size
+            ):
+                break
+            pending.remove(node)
+            end = end if pending else node
+            pending.update(graph.users[node.result])
+        ends[end] = heavy
+    return ends
+
+
+def _rows(reduction: Node) -> object:
+    return reduction.operands[0].shape, reduction.attrs["axes"]
+
+
+def _join(graph: Graph, group: Group, node: Node) -> None:
+    group.nodes.append(node)
+    family = lookup(node.op).family
+    if family == "reduce":
+        group.reduction = node
+    elif family in HEAVY and not group.heavy:
+        group.heavy, group.scores = node, _scores(graph, node)
+
+
+def _how_read(node: Node, position: int, group: Group) -> Read:
+    operand = node.operands[position]
+    match lookup(node.op).family:
+        case "contraction" if position == 0 and node is group.heavy and group.scores:
+            return Read.MOVED
+        case "contraction" | "window":
+            return Read.REPEATEDLY
+        case "gather" if position == 0:
+            return Read.REPEATEDLY | Read.PARTLY
+        case "view" if node.op == "slice" and operand.size != node.result.size:
+            return Read.PARTLY
+        case "view" if node.op == "reshape":
+            return Read.DIRECT if _cuts(operand) <= _cuts(node.result) else Read.MOVED
+        case "view" | "elementwise" if operand.size == node.result.size:
+            return Read.DIRECT
+    return Read.MOVED
+
+
+def _cuts(value: Value) -> set[int]:
+    """Where a shape cuts the flat sequence of elements. A reshape that merges axes loses a cut."""
+    return {1, *itertools.accumulate(value.shape, operator.mul)}
+
+
+def _scores(graph: Graph, product: Node) -> Node | None:
+    """The first matmul of an attention: matmul, then row-wise work, then `product`.
+
+    A block of rows can go through all three while it is in the cache. With weights on the right
+    that does not pay: they would be streamed once for every block.
+    """
+    if product.op != "matmul" or product.operands[1].data is not None:
+        return None
+    shape, reduced, found = product.operands[0].shape, False, None
+    pending, seen = [product.operands[0]], set()
+    while pending and len(seen) < MOST_OPS // 2:
+        node = graph.producers.get(pending.pop())
+        if node is None or node in seen or node.result.shape[:-1] != shape[:-1]:
+            continue
+        seen.add(node)
+        family = lookup(node.op).family
+        if node.op == "matmul" and node.result.shape == shape and node.operands[1].data is None:
+            found = node
+        elif family == "elementwise" or (family == "reduce" and node.attrs["keepdims"]):
+            reduced |= family == "reduce"
+            pending += node.operands
+    return found if reduced else None
+
+
+def _kernel(graph: Graph, group: Group) -> Node:
+    nodes, result = tuple(reversed(group.nodes)), group.nodes[0].result
+    inside = {node.result for node in nodes}
+    read = dict.fromkeys(v for node in nodes for v in node.operands if v not in inside)
+    operands = tuple(value for value in read if value.data is None)
+    orders = {value.name: graph.order(value) for value in (*read, *inside)}
+    body = Graph(operands, nodes, (result,), result.name, orders=orders)
+    origins = tuple(dict.fromkeys(origin for node in nodes for origin in node.origins))
+    return Node("kernel", operands, {"reason": group.reason, "body": body}, result, origins)
+
+
+def with_computed_outputs(graph: Graph) -> Graph:
+    """Each result needs memory of its own, even one that is an input or is returned twice."""
+    names = Names(value.name for value in graph.values)
+    nodes, orders = list(graph.nodes), dict(graph.orders)
+    outputs: dict[Value, None] = {}
+    for value in graph.outputs:
+        if value not in graph.producers or value in outputs:
+            copy, order = Value(names.fresh(f"{value.name}.copy"), value.type), graph.order(value)
+            nodes.append(Node("copy", (value,), {"order": order}, copy, ("the program's results",)))
+            value, orders[copy.name] = copy, order
+        outputs[value] = None
+    return replace(graph, nodes=tuple(nodes), outputs=tuple(outputs), orders=orders)

@@ -1,0 +1,116 @@
+"""The plan: everything that a run needs to know, as plain data.
+
+It lists the *launches* (a routine and its arguments), what each must wait for, and where every
+buffer lies. A Program runs a plan, an export writes one out, and the profiler reads one.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from refcomp.ir import Graph, TensorType, Value
+from refcomp.ir.builder import Names
+from refcomp.ir.types import Array, Order
+from refcomp.loops import Nest
+from refcomp.loops.routine import Routine, routines
+from refcomp.loops.stage import Buffer
+from refcomp.streams import Arena, Lifetime, StreamPlan, plan_memory
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """A piece of memory. Inputs and outputs are the caller's, and temporaries are in the arena."""
+
+    name: str
+    kind: Literal["input", "output", "constant", "packed", "temporary"]
+    type: TensorType
+    order: Order
+    data: Array | None = None  # of a constant
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    kernel: str
+    routine: Routine
+    args: tuple[Slot, ...]
+    tasks: int
+    stream: int = 0
+    after: tuple[int, ...] = ()  # the launches that must have ended first
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    graph: Graph
+    """Of kernels."""
+    nests: Mapping[str, Nest]
+    inputs: tuple[Slot, ...]
+    outputs: tuple[Slot, ...]
+    setup: tuple[Launch, ...]
+    """They read only constants, so they run once, at compile time, and fill the packed slots."""
+    launches: tuple[Launch, ...]
+    streams: StreamPlan
+    arena: Arena
+
+
+def make_plan(graph: Graph, nests: Mapping[str, Nest], streams: StreamPlan, threads: int) -> Plan:
+    names = Names(value.name for value in graph.values)
+    slots: dict[Value | Buffer, Slot] = {}
+    outputs = set(graph.outputs)
+    for value in graph.values:
+        kind = (
+            "output" if value in outputs else "temporary" if value in graph.producers else "input"
+        )
+        slots[value] = Slot(value.name, kind, value.type, graph.order(value))  # type: ignore[arg-type]
+    setup: list[Launch] = []
+    launches: list[Launch] = []
+    ends: dict[str, tuple[int, ...]] = {}  # what to wait for, in order to wait for a kernel
+    nodes = {node.name: node for node in graph.nodes}
+    for name in streams.order:
+        nest, node = nests[name], nodes[name]
+        slots.update(zip(nest.inputs, [slots[v] for v in node.operands], strict=True))
+        slots[nest.output] = slots[node.result]
+        after = tuple(sorted({launch for other in streams.after[name] for launch in ends[other]}))
+        for routine in routines(nest):
+            *read, written = routine.buffers
+            for buffer in read:
+                if buffer.value and buffer.is_constant:
+                    slots[buffer] = _slot(
+                        names, buffer.value.name, "constant", buffer, buffer.value.data
+                    )
+            early = written not in slots and not routine.failures
+            early = early and all(slots[buffer].kind in ("constant", "packed") for buffer in read)
+            if written not in slots:
+                slots[written] = _slot(
+                    names, f"{name}.{written.name}", "packed" if early else "temporary", written
+                )
+            tasks = threads if routine.parallel_loop else 1
+            args = [slots[buffer] for buffer in routine.buffers]
+            if routine.scratch_bytes:
+                scratch = TensorType((tasks * routine.scratch_bytes,), "uint8")
+                args.append(Slot(names.fresh(f"{name}.scratch"), "temporary", scratch, (0,)))
+            launch = Launch(name, routine, tuple(args), tasks)
+            if early:
+                setup.append(launch)
+            else:
+                launches.append(replace(launch, stream=streams.stream[name], after=after))
+                after = (len(launches) - 1,)
+        ends[name] = after
+    ins, outs = (tuple(slots[v] for v in values) for values in (graph.inputs, graph.outputs))
+    return Plan(graph, nests, ins, outs, tuple(setup), tuple(launches), streams, _arena(launches))
+
+
+def _slot(names: Names, name: str, kind: str, buffer: Buffer, data: Array | None = None) -> Slot:
+    return Slot(names.fresh(name), kind, buffer.type, buffer.order, data)  # type: ignore[arg-type]
+
+
+def _arena(launches: list[Launch]) -> Arena:
+    touched: dict[Slot, list[int]] = defaultdict(list)
+    for position, launch in enumerate(launches):
+        for slot in launch.args:
+            if slot.kind == "temporary":
+                touched[slot].append(position)
+    lifetimes = [Lifetime(slot.name, slot.type.nbytes, steps) for slot, steps in touched.items()]
+    return plan_memory(lifetimes, [launch.after for launch in launches])

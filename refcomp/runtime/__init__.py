@@ -1,0 +1,1 @@
+"""Running things: the launcher, compiled programs, and the dependency engine."""

@@ -1,0 +1,61 @@
+"""A program's decisions as text. Each was recorded as data by the stage that made it."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+
+from refcomp.ir import Node
+from refcomp.layout import Layouts
+from refcomp.loops import Nest, Target
+from refcomp.loops.routine import task_slice
+from refcomp.plan import Launch, Plan
+
+MOST_TASKS_LISTED = 8
+
+
+def explain(plan: Plan, layouts: Layouts, target: Target) -> str:
+    launches = defaultdict(list)
+    for launch in plan.launches:
+        launches[launch.kernel].append(launch)
+    lines = [
+        f"{plan.graph.name}: {len(plan.graph.nodes)} kernels for {target.lanes} lanes and "
+        f"{target.threads} threads, in a workspace of {plan.arena.size:,} bytes"
+    ]
+    for node in plan.graph.nodes:
+        lines += ["", f"kernel {node.name}: {node.result.type}"]
+        facts = _facts(node, plan, layouts) + [
+            ("runs", describe_tasks(x)) for x in launches[node.name]
+        ]
+        facts += [("schedule", ""), ("", schedule_code(node.name, plan.nests[node.name]))]
+        for label, text in facts:
+            lines += [f"  {label:<9}{line}".rstrip() for line in text.splitlines() or [""]]
+    return "\n".join(lines)
+
+
+def _facts(node: Node, plan: Plan, layouts: Layouts) -> list[tuple[str, str]]:
+    facts = [("fuses", ", ".join(inner.op for inner in node.attrs["body"].nodes))]
+    facts += [("from", origin) for origin in node.origins]
+    facts += [("ends", f"because {node.attrs['reason']}")]
+    why = layouts[node.name].reason if node.name in layouts else "it is a copy"
+    facts += [("order", f"{plan.graph.order(node.result)}: {why}")]
+    several = any(plan.streams.stream.values())
+    return facts + [("stream", str(plan.streams.stream[node.name]))] * several
+
+
+def describe_tasks(launch: Launch) -> str:
+    """Which task does which iterations."""
+    stage, loop = launch.routine.stage, launch.routine.parallel_loop
+    if loop is None:
+        return f"{stage.name} as one task"
+    slices = [task_slice(loop.extent, task, launch.tasks) for task in range(launch.tasks)]
+    parts = [f"task {n} does {loop.name} in {part}" for n, part in enumerate(slices)]
+    if len(parts) > MOST_TASKS_LISTED:
+        parts[MOST_TASKS_LISTED - 1 : -1] = ["..."]
+    return f"{stage.name} in parallel: {', '.join(parts)}"
+
+
+def schedule_code(name: str, nest: Nest) -> str:
+    """An entry for `schedules={...}`."""
+    steps = "".join(f"\n    .{step}" for step in nest.steps)
+    return f"{json.dumps(name)}: lambda nest: " + (f"(\n    nest{steps}\n)," if steps else "nest,")

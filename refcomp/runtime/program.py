@@ -1,0 +1,210 @@
+"""A compiled program: a plan, its machine code, and a call that checks its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from refcomp.codegen.kernels import Function, joined_source
+from refcomp.events import LISTENERS, announce
+from refcomp.ir import Graph
+from refcomp.ir.errors import InputError, OutOfRange
+from refcomp.ir.inputs import bind_inputs
+from refcomp.ir.types import Array, inverse, row_major
+from refcomp.layout import Layouts
+from refcomp.loops import Target
+from refcomp.loops.scheduler import work_of
+from refcomp.plan import Launch, Plan, Slot
+from refcomp.runtime import launcher, walkers
+from refcomp.runtime.explain import explain
+from refcomp.runtime.replay import replay
+from refcomp.runtime.tables import Workspace, aligned_bytes
+from refcomp.streams import Arena
+
+LEAST_LAUNCHED_WORK = 1 << 18  # operations; waking the other threads costs about this many
+
+
+class Program:
+    """Call it as `program(*inputs, out=None)`, from any number of threads."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        functions: Mapping[Launch, Function],
+        addresses: Mapping[Launch, int],
+        layouts: Layouts,
+        target: Target,
+    ) -> None:
+        self.plan = plan
+        """Its launches, their dependencies and its memory."""
+        self.layouts = layouts
+        """Each value's order in memory, with the reason."""
+        self.target = target
+        self._functions, self._addresses = functions, addresses
+        self._shares = any(launch.tasks > 1 or launch.stream for launch in plan.launches)
+        streams = any(launch.stream for launch in plan.launches)
+        work = sum(work_of(stage) for nest in plan.nests.values() for stage in nest.stages)
+        worthwhile = streams or (self._shares and work >= LEAST_LAUNCHED_WORK)
+        self._workers = launcher.available_workers(target.threads) if worthwhile else 1
+        (launcher.parallel_walker if self._workers > 1 else launcher.serial_walker)()
+        self._fixed = self._prepare_constants()
+        self._idle: list[Workspace] = []
+        plain = all(slot.order == row_major(slot.type.ndim) for slot in plan.inputs)
+        self._expected = [(s.type.shape, s.type.dtype) for s in plan.inputs] if plain else None
+        self._makers = [_maker(slot) for slot in plan.outputs]
+
+    @property
+    def graph(self) -> Graph:
+        """The graph as it runs: one node for each kernel."""
+        return self.plan.graph
+
+    @property
+    def source(self) -> str:
+        """The generated kernels, followed by the code that calls them."""
+        walker = walkers.PARALLEL if self._shares else walkers.SERIAL
+        return f"{joined_source(self._functions) or 'CACHE = False'}\n\n{walker}"
+
+    def kernel_source(self, name: str) -> str:
+        """The functions of one kernel. A kernel that equals an earlier one shares its functions."""
+        if name not in self.plan.nests:
+            raise InputError(f"no kernel is named {name}. They are: {', '.join(self.plan.nests)}")
+        return "\n\n".join(f.source for x, f in self._functions.items() if x.kernel == name)
+
+    def explain(self) -> str:
+        """Every decision: why each kernel ends where it does, its layout, and its schedule."""
+        return explain(self.plan, self.layouts, self.target)
+
+    def __call__(self, *inputs: Any, out: Any = None) -> Any:
+        """Inputs are arrays in order, or one mapping by name. One in another order is copied."""
+        arrays = list(inputs) if self._can_take(inputs) else self._converted(inputs)
+        given = None if out is None else self._checked_out(out)
+        if given is None:
+            results = [make() for make in self._makers]
+        else:
+            results = self._writable(given, arrays)
+        try:
+            workspace = self._idle.pop()  # atomic, so no two calls get the same one
+        except IndexError:
+            workspace = self._workspace(self.plan.launches, self._fixed, self.plan.arena)
+        try:
+            for position, array in enumerate(arrays + results):
+                workspace.arrays[position] = id(array)
+            if LISTENERS:
+                started = perf_counter()
+                announce("run_start", self, time=started)
+                failed = launcher.walk(workspace, self._workers, launcher.clock_address())
+                if not failed:
+                    replay(self, self.plan, workspace, started)
+            else:
+                failed = launcher.walk(workspace, self._workers)
+            if failed:
+                raise _failure(self.plan.launches, workspace)
+        finally:
+            self._idle.append(workspace)
+        if given is not None:
+            for wanted, result in zip(given, results, strict=True):
+                if wanted is not result:
+                    wanted[...] = result
+            results = given
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def __repr__(self) -> str:
+        return f"<Program {self.graph.name}: {len(self.graph.nodes)} kernels>"
+
+    def _can_take(self, inputs: Sequence[Any]) -> bool:
+        """The quick test that most calls pass."""
+        if self._expected is None or len(inputs) != len(self._expected):
+            return False
+        for array, (shape, dtype) in zip(inputs, self._expected, strict=False):
+            if type(array) is not np.ndarray or array.shape != shape or array.dtype != dtype:
+                return False
+            flags = array.flags
+            if not (flags.c_contiguous and flags.aligned):
+                return False
+        return True
+
+    def _converted(self, inputs: Sequence[Any]) -> list[Array]:
+        arrays = bind_inputs(self.graph.inputs, inputs)
+        return [_in_order(a, slot) for a, slot in zip(arrays, self.plan.inputs, strict=True)]
+
+    def _checked_out(self, out: Any) -> list[Array]:
+        given = list(out) if isinstance(out, tuple | list) else [out]
+        if len(given) != len(self.plan.outputs):
+            raise InputError(f"out has {len(given)} arrays for {len(self.plan.outputs)} results")
+        for array, name, slot in zip(
+            given, self.graph.output_names, self.plan.outputs, strict=True
+        ):
+            fits = isinstance(array, np.ndarray) and array.flags.writeable
+            if not fits or (array.shape, array.dtype) != (slot.type.shape, slot.type.dtype):
+                raise InputError(f"out for {name} must be a writable NumPy array of {slot.type}")
+        return given
+
+    def _writable(self, given: Sequence[Array], inputs: Sequence[Array]) -> list[Array]:
+        """Kernels write straight into `out`, unless its order is wrong or it overlaps something."""
+        results: list[Array] = []
+        for array, slot, make in zip(given, self.plan.outputs, self._makers, strict=True):
+            overlaps = any(np.may_share_memory(array, other) for other in (*inputs, *results))
+            results.append(array if _is_in_order(array, slot) and not overlaps else make())
+        return results
+
+    def _workspace(
+        self, launches: Sequence[Launch], fixed: Mapping[Slot, Array], arena: Arena
+    ) -> Workspace:
+        passed = self.plan.inputs + self.plan.outputs
+        return Workspace(launches, self._addresses, fixed, passed, arena, self._workers)
+
+    def _prepare_constants(self) -> dict[Slot, Array]:
+        """Lay out each constant, and run the routines that pack weights."""
+        fixed: dict[Slot, Array] = {}
+
+        def memory_of(slot: Slot) -> Array:
+            if slot.data is not None:
+                return _in_order(slot.data, slot)
+            return fixed[slot] if slot in fixed else aligned_bytes(slot.type.nbytes)
+
+        for launch in self.plan.setup:
+            arrays = {slot: memory_of(slot) for slot in launch.args}
+            launcher.walk(self._workspace([launch], arrays, Arena({}, 0, 0)), 1)
+            fixed.update((slot, array) for slot, array in arrays.items() if slot.kind == "packed")
+        used = {slot for launch in self.plan.launches for slot in launch.args}
+        return {slot: memory_of(slot) for slot in used if slot.kind in ("constant", "packed")}
+
+    @property
+    def constants(self) -> Mapping[Slot, Array]:
+        """The memory of each constant and packed slot, as the kernels read it."""
+        return self._fixed
+
+
+def _is_in_order(array: Array, slot: Slot) -> bool:
+    return array.transpose(slot.order).flags.c_contiguous and array.flags.aligned
+
+
+def _in_order(array: Array, slot: Slot) -> Array:
+    if _is_in_order(array, slot):
+        return array
+    return np.array(array.transpose(slot.order), order="C").transpose(inverse(slot.order))
+
+
+def _maker(slot: Slot) -> Callable[[], Array]:
+    """Results are never pooled: the allocator already hands back what the caller has dropped."""
+    shape, dtype, axes = (
+        [slot.type.shape[n] for n in slot.order],
+        slot.type.dtype,
+        inverse(slot.order),
+    )
+    if slot.order == row_major(len(shape)):
+        return lambda: np.empty(shape, dtype)
+    return lambda: np.empty(shape, dtype).transpose(axes)
+
+
+def _failure(launches: Sequence[Launch], workspace: Workspace) -> OutOfRange:
+    """The first failure in the plan's order. Later ones may only be its consequences."""
+    return next(
+        OutOfRange(f"{launch.routine.failures[status - 1]} (task {task} of kernel {launch.kernel})")
+        for n, launch in enumerate(launches)
+        for task, (status, *_) in enumerate(workspace.records(n))
+        if status
+    )

@@ -1,0 +1,85 @@
+"""A plan as arrays of integers, which is all that native code can read.
+
+A `Workspace` is those tables plus an arena. Each call in progress has one to itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from refcomp.ir.types import Array
+from refcomp.loops.routine import ALIGNMENT
+from refcomp.plan import Launch, Slot
+from refcomp.streams import Arena
+
+COLUMNS = """\
+KERNEL_ADDRESS, NUM_TASKS, FIRST_TASK, FIRST_ARG, FIRST_WAIT, NUM_WAITS, NEXT_ON_STREAM = range(7)
+STATUS, WORKER, START, END = range(4)"""
+
+
+def aligned_bytes(size: int) -> Array:
+    """Memory that starts on a cache line, so that no vector load straddles two."""
+    raw = np.empty(size + ALIGNMENT, np.uint8)
+    return raw[-raw.ctypes.data % ALIGNMENT :][:size]
+
+
+class Workspace:
+    def __init__(
+        self,
+        launches: Sequence[Launch],
+        addresses: Mapping[Launch, int],
+        fixed: Mapping[Slot, Array],
+        passed: Sequence[Slot],
+        arena: Arena,
+        workers: int,
+    ) -> None:
+        """`fixed` slots have their memory already. `passed` ones arrive with each call."""
+        self.arena = aligned_bytes(arena.size)
+        base, position_of = self.arena.ctypes.data, {slot: n for n, slot in enumerate(passed)}
+        rows: list[list[int]] = []
+        args: list[int] = []
+        holes: list[tuple[int, int]] = []
+        waits: list[int] = []
+        first_on: dict[int, int] = {}
+        last_on: dict[int, int] = {}
+        tasks = 0
+        for n, launch in enumerate(launches):
+            rows.append(
+                [
+                    addresses[launch],
+                    launch.tasks,
+                    tasks,
+                    len(args),
+                    len(waits),
+                    len(launch.after),
+                    -1,
+                ]
+            )
+            if first_on.setdefault(launch.stream, n) != n:
+                rows[last_on[launch.stream]][-1] = n
+            last_on[launch.stream] = n
+            tasks += launch.tasks
+            waits += launch.after
+            for slot in launch.args:
+                if slot in position_of:
+                    holes.append((len(args), position_of[slot]))
+                args.append(
+                    fixed[slot].ctypes.data
+                    if slot in fixed
+                    else base + arena.offsets.get(slot.name, 0)
+                )
+        self.launches = np.array(rows, np.int64).reshape(len(rows), 7)
+        self.tasks = np.zeros((tasks, 4), np.int64)
+        self.args = np.array(args, np.int64)
+        self.holes = np.array(holes, np.int64).reshape(len(holes), 2)
+        self.arrays = np.zeros(len(passed), np.int64)  # the `id` of each array of this call
+        self.waits = np.array(waits, np.int64)
+        self.heads = np.tile(np.array(list(first_on.values()), np.int64), (workers + 1, 1))
+        self.counters = np.zeros(tasks + len(rows), np.int64)
+
+    def records(self, launch: int) -> list[list[int]]:
+        """Each task's status, worker, start and end in the last run."""
+        _, count, first = self.launches[launch, :3]
+        return self.tasks[first : first + count].tolist()  # type: ignore[no-any-return]
