@@ -209,7 +209,7 @@ def _around(nest: Nest) -> tuple[Graph, dict[str, Nest]]:
     assert result is not None
     origins = tuple(dict.fromkeys(origin for node in body.nodes for origin in node.origins))
     node = Node(
-        "kernel", body.inputs, {"reason": "it was given as a nest", "body": body}, result, origins
+        "kernel", body.inputs, {"body": body, "reason": "it was given as a nest"}, result, origins
     )
     orders = {**body.orders, result.name: nest.output.order}
     return replace(body, nodes=(node,), outputs=(result,), orders=orders), {result.name: nest}

@@ -8,6 +8,7 @@ computed again, and each line is written in the outermost block where it is vali
 from __future__ import annotations
 
 import builtins
+import itertools
 import keyword
 import math
 import re
@@ -23,8 +24,8 @@ from refcomp.loops.expand import expand
 from refcomp.loops.index import Index, Var, spell_sum
 from refcomp.loops.printer import INFIX, comparison
 from refcomp.loops.routine import Routine
-from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Loop
-from refcomp.loops.statements import Block, For, If, Local, Store
+from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Loop, Prefetch
+from refcomp.loops.statements import Block, For, If, Local, Store, stores, walk
 
 
 def short(dtype: DType) -> str:
@@ -35,10 +36,10 @@ INTRINSICS = frozenset(
     [name for name, op in OPS.items() if op.family == "elementwise"]
     + [f"{to}{short(dtype)}" for dtype in DTYPES.values() for to in ("", "to_")]
     + [f"{name}_lanes" for name in ("add", "multiply", "maximum", "minimum")]
-    + ["pointer", "local", "load", "load_where", "store", "not_negative", "all_true", "as_index"]
-    + ["multiply_add", "KERNEL"]
+    + ["pointer", "local", "load", "load_where", "store", "not_negative", "is_true", "as_index"]
+    + ["registers", "prefetch", "multiply_add", "kernel"]
 )
-RESERVED = INTRINSICS | {*keyword.kwlist, "range", "min", "inf", "nan", "cfunc", "CACHE"}
+RESERVED = INTRINSICS | {*keyword.kwlist, "range", "min", "inf", "nan", "CACHE"}
 RESERVED |= {"task_id", "num_tasks", "args"}
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
 
@@ -60,7 +61,7 @@ def kernel_source(routine: Routine, name: str, comments: Sequence[str] = ()) -> 
     writer.block(expand(routine.block))
     # ascii() keeps a user's text on one line, inside its comment.
     header = [f"# {ascii(comment)[1:-1]}" for comment in comments]
-    header += ['@cfunc(KERNEL, error_model="numpy", cache=CACHE)']
+    header += ["@kernel(cache=CACHE)"]
     header += [f"def {name}(task_id, num_tasks, args):"]
     return "\n".join([*header, *(f"    {x}" for x in [*writer.scopes[0].lines, "return 0"])]) + "\n"
 
@@ -82,7 +83,7 @@ def used_intrinsics(source: str) -> list[str]:
 
 def imports(source: str) -> str:
     names = ", ".join(used_intrinsics(source))
-    return f"from math import inf, nan\n\nfrom numba import cfunc\n\nfrom refcomp.codegen.intrinsics import {names}\n"
+    return f"from math import inf, nan\n\nfrom refcomp.codegen.intrinsics import {names}\n"
 
 
 @dataclass
@@ -100,6 +101,7 @@ class _Writer:
         self.scopes = [_Scope()]
         self.buffers: dict[Buffer, str] = {}
         self.scratch = self.names.fresh("scratch")
+        self.rows: dict[Buffer, list[int]] = {}  # the offset of each row of a register tile
         self.vector: Loop | None = None
 
     def line(self, text: str) -> None:
@@ -142,6 +144,12 @@ class _Writer:
                         f"{self.index(a)} {sign} {b}" for a, sign, b in map(comparison, conditions)
                     ]
                     self.nested(f"if {' and '.join(tests)}", body)
+                case Local(buffer, body) if rows := _register_rows(buffer, body):
+                    self.rows[buffer], lanes = rows
+                    shape = f'{len(self.rows[buffer])}, {lanes}, "{buffer.type.dtype}"'
+                    self.line(f"{self.declare(buffer)} = registers({shape})")
+                    self.block(body)
+                    del self.rows[buffer]
                 case Local(buffer, body):
                     place = f"local({buffer.type.size}"
                     if buffer in self.routine.scratch:
@@ -201,7 +209,13 @@ class _Writer:
             result = self.bind("inside", f"bitwise_and({result}, {test})")
         return result
 
+    def row(self, buffer: Buffer, offset: Index) -> str:
+        return f"{self.buffers[buffer]}[{self.rows[buffer].index(offset.constant)}]"
+
     def load(self, load: Load) -> str:
+        if load.buffer in self.rows:
+            self.scopes[-1].known.pop(text := self.row(load.buffer, load.offset), None)
+            return self.bind(load.name, text)
         place = f"{self.buffers[load.buffer]}, {self.index(load.offset)}"
         if load.mask:
             spans = self.vector and self.vector.name in load.names
@@ -234,8 +248,12 @@ class _Writer:
                         args = args[::-1]  # a constant on the left needs no test for NaN
                     op = f"to_{short(dtype)}" if op == "cast" else op
                     named[name] = self.bind(name, _call(op, [named[arg] for arg in args]))
+                case Prefetch(_, buffer, offset) if buffer in self.buffers:
+                    hint = f"prefetch({self.buffers[buffer]}, {self.index(offset)})"
+                    if hint not in self.scopes[-1].lines:
+                        self.line(hint)
                 case Check(_, arg, message):
-                    self.line(f"if not all_true({named[arg]}):")
+                    self.line(f"if not is_true(minimum_lanes({named[arg]})):")
                     self.line(f"    return {self.routine.failures.index(message) + 1}")
                 case Lookup(name, arg, extent):
                     self.scopes[-1].variables[name] = self.bind(
@@ -246,10 +264,33 @@ class _Writer:
         values = [named[name] for name in store.values]
         if store.reducer and self.vector and self.vector.reduces and not lanes:
             values = [f"{store.reducer}_lanes({values[0]})"]
-        value = (
-            _call(store.reducer, [*values, f"load({place}{lanes})"]) if store.reducer else values[0]
-        )
-        self.line(f"store({place}, {value}{lanes})")
+        old = self.row(store.buffer, offset) if store.buffer in self.rows else None
+        if store.reducer:
+            values = [_call(store.reducer, [*values, old or f"load({place}{lanes})"])]
+        self.line(f"{old} = {values[0]}" if old else f"store({place}, {values[0]}{lanes})")
+
+
+def _register_rows(buffer: Buffer, body: Block) -> tuple[list[int], int] | None:
+    """A local can live in registers if it is only ever used as whole rows, at fixed offsets."""
+    used: set[tuple[int, int]] = set()
+    vectors = {
+        id(x): s.loop
+        for s in walk(body)
+        if isinstance(s, For) and s.loop.kind == "vector"
+        for x in s.body
+    }
+    for store in stores(body):
+        vector = vectors.get(id(store))
+        loads = [step for step in store.code if isinstance(step, Load) and step.buffer is buffer]
+        offsets = [load.offset for load in loads]
+        for offset in offsets + [store.buffer.offset(store.index)] * (store.buffer is buffer):
+            whole_row = vector is not None and offset.terms == vector.var.terms
+            if any(load.mask for load in loads) or (offset.terms and not whole_row):
+                return None
+            used.add((offset.constant, vector.extent if vector and whole_row else 1))
+    starts, widths = sorted(start for start, _ in used), {width for _, width in used}
+    apart = all(b - a >= max(widths) for a, b in itertools.pairwise(starts))
+    return (starts, widths.pop()) if len(widths) == 1 and apart else None
 
 
 def _call(op: str, args: Sequence[str]) -> str:

@@ -93,7 +93,8 @@ def result_type(name: str, types: Sequence[TensorType], attrs: Mapping[str, Any]
 def complete_attrs(name: str, ndim: int, attrs: Mapping[str, Any]) -> dict[str, Any]:
     """Fill in defaults and spell each attribute one way, so that equal nodes look equal."""
     op = lookup(name)
-    complete = {key: _plain(key, value) for key, value in {**op.defaults, **attrs}.items()}
+    given = sorted({**op.defaults, **attrs}.items())
+    complete = {key: _plain(key, value) for key, value in given}
     if op.family == "composite" and not op.example:
         return complete  # a user's op gives `axis` its own meaning
 

@@ -62,7 +62,7 @@ class Body:
         return self.code[-1].name
 
     def constant(self, value: Any) -> str:
-        return self.add(Const, "c", value)
+        return self.add(Const, "const", value)
 
     def apply(self, hint: str, op: str, dtype: DType, *args: str) -> str:
         return self.add(Apply, hint, op, args, dtype)

@@ -118,6 +118,13 @@ class Nest:
         """
         return self._step(staging.pack(self.stages, operand, at), "pack", operand, at=at)
 
+    def prefetch(self, operand: str, loop: str) -> Nest:
+        """While `loop` works through one stretch of an operand, fetch the next into the cache.
+
+        It pays for a packed operand that comes from main memory. Mark vectors and unrolling first.
+        """
+        return self._step(staging.prefetch(self.stages, operand, loop), "prefetch", operand, loop)
+
     def compute_at(self, stage: str, loop: str) -> Nest:
         """Compute a producer inside a loop of its consumer: just the part that is needed there."""
         return self._step(staging.compute_at(self.stages, stage, loop), "compute_at", stage, loop)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from refcomp.loops.index import Index
-from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Stages
+from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Prefetch, Stages
 from refcomp.loops.statements import Block, For, If, Local, Store, phases
 
 INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
@@ -74,6 +74,9 @@ def _print_store(store: Store) -> Iterator[str]:
                 continue
             case Lookup(name, arg, _):
                 yield f"{name} = {spelled[arg]}"
+                continue
+            case Prefetch(_, buffer, offset):
+                yield f"prefetch({buffer.name}.flat[{offset}])"
                 continue
             case Load(_, buffer, index, _):
                 text = _element(buffer, index)

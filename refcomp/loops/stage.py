@@ -97,7 +97,16 @@ class Lookup:
     extent: int
 
 
-Instruction: TypeAlias = Load | Const | Apply | Inside | Check | Lookup
+@dataclass(frozen=True)
+class Prefetch:
+    """A hint to bring an element into the cache. It changes no result, and may be out of range."""
+
+    name: str
+    buffer: Buffer
+    offset: Index
+
+
+Instruction: TypeAlias = Load | Const | Apply | Inside | Check | Lookup | Prefetch
 Code: TypeAlias = tuple[Instruction, ...]
 Kind: TypeAlias = Literal["serial", "parallel", "vector", "unrolled"]
 
@@ -176,6 +185,8 @@ def substituted(step: Instruction, values: Mapping[str, Index]) -> Instruction:
             return Load(name, buffer, tuple(part.substitute(values) for part in index), mask)
         case Inside(name, conditions):
             return Inside(name, open_conditions(c.substitute(values) for c in conditions))
+        case Prefetch(name, buffer, offset):
+            return Prefetch(name, buffer, offset.substitute(values))
     return step
 
 

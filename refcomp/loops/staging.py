@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from refcomp.ir import TensorType
 from refcomp.ir.errors import ScheduleError
-from refcomp.ir.types import row_major
-from refcomp.loops.index import Index, within
+from refcomp.ir.types import row_major, strides_of
+from refcomp.loops.index import Index, flatten, within
 from refcomp.loops.stage import (
     Buffer,
     Instruction,
     Load,
     Loop,
+    Prefetch,
     Reduction,
     Stage,
     Stages,
@@ -130,6 +132,22 @@ def pack(stages: Stages, name: str, loop: str | None) -> Stages:
     return with_stage(
         stages, reader, copy, reader.map_code(lambda s: from_copy if s is load else s)
     )
+
+
+def prefetch(stages: Stages, name: str, loop: str) -> Stages:
+    """The hints are spread evenly over the iterations, so that they never crowd out real loads."""
+    stage, position = find_loop(stages, loop)
+    load = next((x for x in stage.body if isinstance(x, Load) and x.buffer.name == name), None)
+    if load is None:
+        raise ScheduleError(f"cannot prefetch {name!r}: the body of {loop} does not read it")
+    fixed, varying = load.offset.partition({x.name for x in loops_down_to(stages, loop)[:-1]})
+    low, high = varying.bounds
+    steps = [x for x in stage.loops[position:] if x.kind in ("serial", "parallel")]
+    counts = tuple(x.extent for x in steps)
+    progress = flatten([x.var for x in steps], strides_of(counts, row_major(len(steps))))
+    ahead = fixed + (high + 1) + progress * -(-(high + 1 - low) // math.prod(counts))
+    hint = Prefetch(names_in(stages).fresh("hint"), load.buffer, ahead)
+    return with_stage(stages, stage, replace(stage, body=(*stage.body, hint)))
 
 
 def rfactor(stages: Stages, name: str) -> Stages:

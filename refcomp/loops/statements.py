@@ -161,11 +161,10 @@ class _Writer:
         reducing = {loop.name for loop in stage.loops if loop.reduces}
         guards = tuple(guard for guard in stage.guards if reducing.isdisjoint(guard.names))
         block: Block = (replace(store, guards=guards),)
+        # Unrolling is what keeps a tile in registers. For one in memory it only makes more code.
+        in_memory = any(loop.kind in ("serial", "parallel") and loop.extent > 1 for loop in axes)
         for loop in reversed(axes):
-            # Unrolling keeps a tile in registers. An epilogue would only get longer by it.
-            rolled = (
-                loop.kind == "unrolled" and store.buffer is stage.buffer and len(store.code) > 4
-            )
+            rolled = loop.kind == "unrolled" and in_memory
             block = (For(replace(loop, kind="serial") if rolled else loop, block),)
         return block
 

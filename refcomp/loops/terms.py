@@ -26,7 +26,7 @@ def spatial_names(kind: str, count: int) -> list[str]:
     if kind == "matmul" and count > 2:
         return [*_numbered("b", count - 2), "i", "j"]
     if kind in ("conv", "max_pool", "sum_pool", "pad") and count == 4:
-        return ["n", "c", "y", "x"]
+        return ["n", "ch", "oy", "ox"]
     return ["i", "j"][:count] if count <= 2 else _numbered("i", count)
 
 

@@ -24,6 +24,7 @@ from refcomp.loops.target import Target
 
 SUM_BLOCK = 256
 MOST_BLOCK_ROWS = 192
+LEAST_PREFETCHED = 1 << 18  # bytes of weights
 MOST_TILE_ROWS = 8  # each needs an address register
 FMA_LATENCY = 4  # cycles. Two can start in each, so fewer than eight totals leave the units idle
 
@@ -121,6 +122,9 @@ def schedule_tiles(s: Scheduler, name: str, element: Load, panel: Load, column: 
     for row in rows:
         s.nest = s.nest.unroll(row)
     s.nest = s.nest.vectorize(vector)
+    if tiles and panel.buffer.is_constant and panel.buffer.type.nbytes >= LEAST_PREFETCHED:
+        packed = next(load for load in s.stage(name).loads if load.name == panel.name)
+        s.nest = s.nest.prefetch(packed.buffer.name, tiles[0])
 
 
 def _block_count(s: Scheduler, stage: Stage, tiles: int, most: int, others: int) -> int:

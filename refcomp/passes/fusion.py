@@ -192,7 +192,7 @@ def _kernel(graph: Graph, group: Group) -> Node:
     orders = {value.name: graph.order(value) for value in (*read, *inside)}
     body = Graph(operands, nodes, (result,), result.name, orders=orders)
     origins = tuple(dict.fromkeys(origin for node in nodes for origin in node.origins))
-    return Node("kernel", operands, {"reason": group.reason, "body": body}, result, origins)
+    return Node("kernel", operands, {"body": body, "reason": group.reason}, result, origins)
 
 
 def with_computed_outputs(graph: Graph) -> Graph:

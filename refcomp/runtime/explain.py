@@ -59,3 +59,19 @@ def schedule_code(name: str, nest: Nest) -> str:
     """An entry for `schedules={...}`."""
     steps = "".join(f"\n    .{step}" for step in nest.steps)
     return f"{json.dumps(name)}: lambda nest: " + (f"(\n    nest{steps}\n)," if steps else "nest,")
+
+
+def describe_memory(plan: Plan) -> str:
+    """Each launch with what it waits for, and where each of its buffers lies."""
+    lines = [
+        f"arena: {plan.arena.size:,} bytes, of which at most {plan.arena.peak_live:,} are live"
+    ]
+    for n, launch in enumerate(plan.launches):
+        after = f", after {', '.join(map(str, launch.after))}" * bool(launch.after)
+        lines.append(
+            f"launch {n}: {launch.kernel}, {launch.tasks} tasks on stream {launch.stream}{after}"
+        )
+        for slot in launch.args:
+            place = f" at {plan.arena.offsets[slot.name]:,}" if slot.kind == "temporary" else ""
+            lines.append(f"  {slot.name}: {slot.type}, {slot.kind}{place}")
+    return "\n".join(lines)

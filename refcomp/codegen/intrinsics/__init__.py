@@ -3,9 +3,11 @@
 from typing import Any
 
 from refcomp.codegen.intrinsics import memory
+from refcomp.codegen.intrinsics.pipeline import kernel as kernel
+from refcomp.codegen.intrinsics.tiles import registers as registers
 from refcomp.codegen.intrinsics.vectors import vector_function
 
-MODULES = ("lanes", "mathematics", "arithmetic", "vectors", "memory")  # each uses those before it
+MODULES = ("lanes", "mathematics", "arithmetic", "vectors", "memory", "tiles", "pipeline")
 
 
 def __getattr__(name: str) -> Any:

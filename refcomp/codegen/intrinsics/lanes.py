@@ -47,10 +47,16 @@ class Lanes:
 
     def pick(self, lanes: list[int]) -> Lanes:
         mask = ir.VectorType(ir.IntType(32), len(lanes))(lanes)
-        return self.like(self.builder.shuffle_vector(self.value, self.value, mask))
+        return self.like(
+            self.builder.shuffle_vector(self.value, self.value.type(ir.Undefined), mask)
+        )
 
-    def spread(self, count: int) -> Lanes:
-        return self if self.count == count else self.pick([0] * count)
+    def resized(self, count: int) -> Lanes:
+        """The first `count` lanes, followed by zeros if there are too few."""
+        if count == self.count:
+            return self
+        mask = ir.VectorType(ir.IntType(32), count)([min(n, self.count) for n in range(count)])
+        return self.like(self.builder.shuffle_vector(self.value, self.value.type(None), mask))
 
     def lane(self, n: int) -> Any:
         return self.builder.extract_element(self.value, ir.IntType(32)(n))

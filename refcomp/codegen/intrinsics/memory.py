@@ -20,8 +20,6 @@ from refcomp.codegen.intrinsics.lanes import BOOL, Lanes, assemble, call, elemen
 from refcomp.codegen.intrinsics.vectors import Vector
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
-KERNEL = types.int32(types.int64, types.int64, types.CPointer(types.int64))
-"""`kernel(task_id, num_tasks, args) -> status`, where `args` lists the buffers' addresses."""
 literally = intrinsic(prefer_literal=True)
 
 
@@ -60,94 +58,119 @@ def _stack(builder: Any, type_: Any) -> Any:
     return slot
 
 
-def _read(builder: Any, first: Any, dtype: Any, lanes: int, stride: int, mask: Any = None) -> Any:
-    stored = _stored(dtype)
-    vector, align = ir.VectorType(element_type(stored), lanes), stored.itemsize
-    if stride == 1 and lanes > 1 and mask is not None and mask.count > 1:
-        args = [builder.bitcast(first, vector.as_pointer()), I32(align), mask.value, vector(None)]
-        name = f"llvm.masked.load.v{lanes}{'f' if stored.kind == 'f' else 'i'}{8 * align}.p0"
-        result = Lanes(builder, call(builder, name, vector, args), stored)
-    else:
-        piece = vector if stride == 1 else ir.VectorType(vector.element, 1)
-        parts = []
-        for n in range(lanes // piece.count):
-            place = builder.bitcast(builder.gep(first, [I64(n * stride)]), piece.as_pointer())
-            if mask is not None:  # read zeros from somewhere harmless instead
-                zeros = _zeros(builder, piece)
-                place = builder.select(mask.lane(n % mask.count), place, zeros)
-            parts.append(Lanes(builder, builder.load(place, align=align), stored))
-        result = parts[0] if stride == 1 else assemble(builder, [p.lane(0) for p in parts], stored)
-    return converted(result, dtype).value if dtype == BOOL else result.value
+def _read(builder: Any, first: Any, result: Vector, stride: int, masks: Any = None) -> Any:
+    parts = []
+    for n, (start, lanes, _) in enumerate(result.pieces):
+        place, stored = builder.gep(first, [I64(start * stride)]), _stored(result.element)
+        part = _read_piece(builder, place, stored, lanes, stride, masks and masks[n])
+        parts.append(converted(part, result.element))
+    return result.put_together(builder, parts)
 
 
-def _zeros(builder: Any, vector: Any) -> Any:
-    zeros = cgutils.add_global_variable(builder.module, vector, "zeros")
-    zeros.initializer, zeros.global_constant, zeros.linkage = vector(None), True, "internal"
-    return zeros
+def _read_piece(builder: Any, first: Any, dtype: Any, lanes: int, stride: int, mask: Any) -> Lanes:
+    vector, align = ir.VectorType(element_type(dtype), lanes), dtype.itemsize
+    if stride != 1 or lanes == 1:
+        places = [builder.gep(first, [I64(n * stride)]) for n in range(lanes)]
+        if mask:  # read a zero from somewhere harmless instead
+            zero = _zero(builder, vector.element)
+            places = [builder.select(mask.lane(n), place, zero) for n, place in enumerate(places)]
+        return assemble(builder, [builder.load(place, align=align) for place in places], dtype)
+    first = builder.bitcast(first, vector.as_pointer())
+    if not mask:
+        return Lanes(builder, builder.load(first, align=align), dtype)
+    name = f"llvm.masked.load.v{lanes}{'f' if dtype.kind == 'f' else 'i'}{8 * align}.p0"
+    args = [first, I32(align), mask.resized(lanes).value, vector(None)]
+    return Lanes(builder, call(builder, name, vector, args), dtype)
+
+
+def _zero(builder: Any, element: Any) -> Any:
+    zero = cgutils.add_global_variable(builder.module, element, "zero")
+    zero.initializer, zero.global_constant, zero.linkage = element(0), True, "internal"
+    return zero
 
 
 @literally
 def load(context: Any, base: Any, offset: Any, lanes: Any = None, stride: Any = None) -> Any:
     """`lanes` elements (by default one), `stride` apart (by default adjacent)."""
-    dtype, count = as_dtype(base.dtype), _number(lanes)
+    result = Vector(as_dtype(base.dtype), _number(lanes))
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _read(builder, builder.gep(args[0], [args[1]]), dtype, count, _number(stride))
+        return _read(builder, builder.gep(args[0], [args[1]]), result, _number(stride))
 
-    return Vector(dtype, count)(base, types.int64, _given(lanes), _given(stride)), lower
+    return result(base, types.int64, _given(lanes), _given(stride)), lower
 
 
 @literally
 def load_where(context: Any, mask: Any, base: Any, offset: Any, lanes: Any, stride: Any) -> Any:
     """As `load`, but a lane whose mask is false touches no memory and gets 0."""
-    dtype, count = as_dtype(base.dtype), _number(lanes)
+    result = Vector(as_dtype(base.dtype), _number(lanes))
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first, active = builder.gep(args[1], [args[2]]), Lanes(builder, args[0], BOOL)
-        return _read(builder, first, dtype, count, _number(stride), active)
+        first, masks = builder.gep(args[1], [args[2]]), mask.take_apart(builder, args[0], result)
+        return _read(builder, first, result, _number(stride), masks)
 
-    return Vector(dtype, max(count, 1))(mask, base, types.int64, lanes, stride), lower
+    return result(mask, base, types.int64, lanes, stride), lower
 
 
 @literally
 def store(
     context: Any, base: Any, offset: Any, value: Any, lanes: Any = None, stride: Any = None
 ) -> Any:
-    stored, count, step = _stored(value.element), _number(lanes), _number(stride)
+    written, step = Vector(_stored(value.element), _number(lanes)), _number(stride)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = converted(Lanes(builder, args[2], value.element), stored).spread(count)
-        parts = [vector.value] if step == 1 else [vector.lane(n) for n in range(count)]
-        for n, part in enumerate(parts):
-            place = builder.gep(args[0], [builder.add(args[1], I64(n * step))])
-            builder.store(
-                part, builder.bitcast(place, part.type.as_pointer()), align=stored.itemsize
-            )
+        first = builder.gep(args[0], [args[1]])
+        for part, piece in zip(
+            value.take_apart(builder, args[2], written), written.pieces, strict=True
+        ):
+            part = converted(part, written.element).resized(piece.lanes)
+            for n, run in enumerate(
+                [part.value] if step == 1 else map(part.lane, range(part.count))
+            ):
+                place = builder.gep(first, [I64((piece.start + n) * step)])
+                builder.store(
+                    run, builder.bitcast(place, run.type.as_pointer()), align=part.dtype.itemsize
+                )
         return context.get_dummy_value()
 
     return types.none(base, types.int64, value, _given(lanes), _given(stride)), lower
 
 
+@intrinsic
+def prefetch(context: Any, base: Any, offset: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = builder.bitcast(builder.gep(args[0], [args[1]]), ir.IntType(8).as_pointer())
+        for_reading, into_l2, data = I32(0), I32(2), I32(1)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), [place, for_reading, into_l2, data])
+        return context.get_dummy_value()
+
+    return types.none(base, types.int64), lower
+
+
 @literally
 def not_negative(context: Any, first: Any, lanes: Any = None, stride: Any = None) -> Any:
     """For each lane n, whether `first + n * stride >= 0`."""
-    count, step = _number(lanes), _number(stride)
+    result, step = Vector(BOOL, _number(lanes)), _number(stride)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = assemble(builder, [args[0]], np.dtype(np.int64)).spread(count)
-        least = start.like(ir.VectorType(I64, count)([-n * step for n in range(count)]))
-        return start.compare(">=", least).value
+        parts = []
+        for start, _, size in result.pieces:
+            spread = assemble(builder, [args[0]], np.dtype(np.int64)).pick([0] * size)
+            least = ir.VectorType(I64, size)([-(start + n) * step for n in range(size)])
+            parts.append(spread.compare(">=", least))
+        return result.put_together(builder, parts)
 
-    return Vector(BOOL, count)(types.int64, _given(lanes), _given(stride)), lower
+    return result(types.int64, _given(lanes), _given(stride)), lower
 
 
 @intrinsic
-def all_true(context: Any, mask: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = ir.IntType(mask.lanes)
-        return builder.icmp_signed("==", builder.bitcast(args[0], bits), bits(-1))
+def is_true(context: Any, flag: Any) -> Any:
+    """A scalar of bool, as something that `if` can test."""
 
-    return types.boolean(mask), lower
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return flag.take_apart(builder, args[0], flag)[0].lane(0)
+
+    return types.boolean(flag), lower
 
 
 @intrinsic
@@ -155,7 +178,7 @@ def as_index(context: Any, position: Any, extent: Any) -> Any:
     """A 64-bit value as a plain integer. A negative one counts back from `extent`."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        n = builder.extract_element(args[0], I32(0))
+        n = position.take_apart(builder, args[0], position)[0].lane(0)
         return builder.select(builder.icmp_signed("<", n, I64(0)), builder.add(n, args[1]), n)
 
     return types.int64(position, types.int64), lower

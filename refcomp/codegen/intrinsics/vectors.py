@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -25,48 +25,82 @@ from refcomp.codegen.intrinsics.lanes import BOOL, Lanes, assemble, element_type
 from refcomp.codegen.intrinsics.mathematics import transcendental
 
 
+class Piece(NamedTuple):
+    start: int
+    lanes: int  # that are in use
+    padded: int
+
+
 class Vector(types.Type):
+    """LLVM is fast only with lengths that are powers of two: it runs 24 lanes as 24 scalars.
+
+    So a vector is padded a little, and kept as pieces of such lengths: 22 lanes are 16 and 8.
+    """
+
     def __init__(self, element: np.dtype[Any], lanes: int) -> None:
         self.element, self.lanes = element, lanes
+        padded = -(-lanes // 8) * 8 if lanes > 8 else 1 << (lanes - 1).bit_length()
+        self.pieces: list[Piece] = []
+        for size in (1 << bit for bit in reversed(range(8)) if padded >> bit & 1):
+            start = sum(piece.padded for piece in self.pieces)
+            self.pieces.append(Piece(start, min(size, lanes - start), size))
+        kind = element_type(element)
+        self.layout = ir.LiteralStructType([ir.VectorType(kind, p.padded) for p in self.pieces])
         super().__init__(f"{element}x{lanes}")
+
+    def take_apart(self, builder: Any, value: Any, like: Vector) -> list[Lanes]:
+        """One `Lanes` for each piece of `like`, which is as long unless this is a scalar."""
+        own = [builder.extract_value(value, n) for n in range(len(self.pieces))]
+        if self.lanes == like.lanes:
+            return [Lanes(builder, part, self.element) for part in own]
+        return [Lanes(builder, own[0], self.element).pick([0] * p.padded) for p in like.pieces]
+
+    def put_together(self, builder: Any, parts: Iterable[Lanes]) -> Any:
+        value = self.layout(ir.Undefined)
+        for n, (part, piece) in enumerate(zip(parts, self.pieces, strict=True)):
+            value = builder.insert_value(value, part.resized(piece.padded).value, n)
+        return value
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(element_type(vector.element), vector.lanes))
+        super().__init__(manager, vector, vector.layout)
 
 
-def _lowering(compute: Callable[..., Lanes]) -> Callable[..., Any]:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = max(vector.lanes for vector in signature.args)
-        pairs = zip(args, signature.args, strict=True)
-        return compute(*(Lanes(builder, v, t.element).spread(lanes) for v, t in pairs)).value
-
-    return lower
-
-
-def _define(
-    compute: Callable[..., Lanes], dtype: Any = None, lanes: int = 0, key: Any = None
-) -> Any:
-    """Teach numba a function of vectors. By default the result is like its last argument."""
+def _lane_by_lane(compute: Callable[..., Lanes], dtype: Any = None, key: Any = None) -> Any:
+    """Teach numba a function of vectors. By default the result has its last argument's dtype."""
 
     def function(*vectors: Any) -> None:
         raise TypeError("this function exists only inside a compiled kernel")
-
-    key = key or function
 
     class Template(AbstractTemplate):
         def generic(self, args: Any, keywords: Any) -> Any:
             if not all(isinstance(arg, Vector) for arg in args):
                 return None
             element = args[-1].element if dtype is None else dtype
-            return Vector(element, lanes or max(arg.lanes for arg in args))(*args)
+            return Vector(element, max(arg.lanes for arg in args))(*args)
 
-    Template.key = key
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result, pairs = signature.return_type, zip(signature.args, args, strict=True)
+        operands = [vector.take_apart(builder, value, result) for vector, value in pairs]
+        return result.put_together(builder, map(compute, *operands))
+
+    Template.key = key = key or function
     infer_global(key, types.Function(Template))
-    lower_builtin(key, types.VarArg(Vector))(_lowering(compute))
+    lower_builtin(key, types.VarArg(Vector))(lower)
     return key
+
+
+def _across_lanes(name: str) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (vector,) = signature.args
+        parts = zip(vector.take_apart(builder, args[0], vector), vector.pieces, strict=True)
+        totals = [across_lanes(name, part.resized(piece.lanes)) for part, piece in parts]
+        total = functools.reduce(ARITHMETIC[name], totals)
+        return signature.return_type.put_together(builder, [total])
+
+    return intrinsic(lambda context, vector: (Vector(vector.element, 1)(vector), lower))
 
 
 def _constant(dtype: np.dtype[Any]) -> Any:
@@ -74,7 +108,7 @@ def _constant(dtype: np.dtype[Any]) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         number = context.cast(builder, args[0], wide, from_dtype(dtype))
-        return assemble(builder, [number], dtype).value
+        return signature.return_type.put_together(builder, [assemble(builder, [number], dtype)])
 
     return intrinsic(lambda context, number: (Vector(dtype, 1)(wide), lower))
 
@@ -85,12 +119,12 @@ def vector_function(name: str) -> Any:
         return _constant(SHORT_DTYPES[name])
     if name.startswith("to_"):
         dtype = SHORT_DTYPES[name.removeprefix("to_")]
-        return _define(lambda x: converted(x, dtype), dtype)
+        return _lane_by_lane(lambda x: converted(x, dtype), dtype)
     if name.endswith("_lanes"):
-        return _define(functools.partial(across_lanes, name.removesuffix("_lanes")), lanes=1)
+        return _across_lanes(name.removesuffix("_lanes"))
     if name in RELATIONS:
-        return _define(RELATIONS[name], BOOL)
-    return _define(ARITHMETIC.get(name) or functools.partial(transcendental, name))
+        return _lane_by_lane(RELATIONS[name], BOOL)
+    return _lane_by_lane(ARITHMETIC.get(name) or functools.partial(transcendental, name))
 
 
 SHORT_DTYPES: dict[str, np.dtype[Any]] = {"boolean": BOOL} | {
@@ -98,7 +132,7 @@ SHORT_DTYPES: dict[str, np.dtype[Any]] = {"boolean": BOOL} | {
     for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
 }
 
-_define(ARITHMETIC["add"], key=operator.add)
-_define(ARITHMETIC["subtract"], key=operator.sub)
-_define(ARITHMETIC["multiply"], key=operator.mul)
-_define(ARITHMETIC["divide"], key=operator.truediv)
+_lane_by_lane(ARITHMETIC["add"], key=operator.add)
+_lane_by_lane(ARITHMETIC["subtract"], key=operator.sub)
+_lane_by_lane(ARITHMETIC["multiply"], key=operator.mul)
+_lane_by_lane(ARITHMETIC["divide"], key=operator.truediv)

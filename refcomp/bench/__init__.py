@@ -1,0 +1,1 @@
+"""Benchmarks: refcomp beside other runtimes, as ratios measured in one run."""

@@ -1,0 +1,177 @@
+"""The runtimes that are timed. Each lives in a process of its own.
+
+Their thread pools would otherwise fight, and one's memory would count against another.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import multiprocessing
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from refcomp.bench.workloads import Workload
+from refcomp.compiler import compile
+from refcomp.examples import pretrained
+from refcomp.files import load
+from refcomp.ir import lookup
+from refcomp.ir.errors import RefcompError
+
+Run = Callable[[], Any]
+
+
+def _refcomp(workload: Workload, file: Path, threads: int, facts: dict[str, Any]) -> Run:
+    inputs = workload.inputs()
+    program = compile(load(file, {name: x.shape for name, x in inputs.items()}), threads=threads)
+    kernels, arrays = program.graph.nodes, [inputs[v.name] for v in program.graph.inputs]
+    unavoidable = {*program.graph.inputs, *program.graph.outputs}
+    unavoidable |= {
+        c for kernel in kernels for c in kernel.attrs["body"].constants if not _is_table(kernel, c)
+    }
+    facts["operations"] = sum(lookup("kernel").work(kernel) for kernel in kernels)
+    facts["bytes"] = sum(value.type.nbytes for value in unavoidable)
+    facts["arena_over_live"] = program.plan.arena.size / max(program.plan.arena.peak_live, 1)
+    return lambda: program(*arrays)
+
+
+def _is_table(kernel: Any, constant: Any) -> bool:
+    """An embedding table is mostly not read."""
+    return all(user.op == "take" for user in kernel.attrs["body"].users[constant])
+
+
+def _onnxruntime(workload: Workload, file: Path, threads: int, facts: dict[str, Any]) -> Run:
+    import onnxruntime
+
+    options, inputs = onnxruntime.SessionOptions(), workload.inputs()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    return lambda: session.run(None, inputs)[0]
+
+
+def _torch(workload: Workload, file: Path, threads: int, facts: dict[str, Any]) -> Run:
+    import torch
+
+    torch.set_num_threads(threads)
+    torch.set_grad_enabled(False)
+    module = torch.nn.Module()
+    if formula := workload.formula:
+        weights = workload.weights()
+        for name, weight in weights.items():
+            module.register_buffer(f"w_{name}", torch.from_numpy(weight))
+
+        def forward(self: Any, *inputs: Any) -> Any:
+            return formula.torch(torch, *inputs, *(getattr(self, f"w_{name}") for name in weights))
+
+        module.__class__ = type("Formula", (torch.nn.Module,), {"forward": forward})
+    else:
+        module = pretrained.resnet18_module()
+    compiled = torch.compile(module.eval(), options={"freezing": True})
+    inputs = [torch.from_numpy(x) for x in workload.inputs().values()]
+    return lambda: compiled(*inputs)
+
+
+def _numpy(workload: Workload, file: Path, threads: int, facts: dict[str, Any]) -> Run:
+    formula, arrays = workload.formula, [*workload.inputs().values(), *workload.weights().values()]
+    assert formula is not None
+    return lambda: formula.numpy(*arrays)
+
+
+PREPARE = {"refcomp": _refcomp, "onnxruntime": _onnxruntime, "torch": _torch, "numpy": _numpy}
+
+
+def can_run(name: str, workload: Workload) -> bool:
+    written = workload.formula or name in ("refcomp", "onnxruntime")
+    written = written or (name, workload.name) == ("torch", "resnet18")
+    return bool(written) and importlib.util.find_spec(name) is not None
+
+
+def median_seconds(run: Run, budget: float) -> float:
+    """The median of as many calls as fit in `budget` seconds, and of at least three."""
+    times: list[float] = []
+    end = time.perf_counter() + budget
+    while len(times) < 3 or time.perf_counter() < end:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def peak_bytes() -> int | None:
+    """This process's peak resident memory, where the system tells it."""
+    status = Path("/proc/self/status")
+    if status.exists():  # on Linux, getrusage would include the parent's peak
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) << 10
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _serve(pipe: Connection, name: str, workload: Workload, file: Path, threads: int) -> None:
+    try:
+        facts: dict[str, Any] = {}
+        start = time.perf_counter()
+        run = PREPARE[name](workload, file, threads, facts)
+        answer = np.asarray(run())
+        facts["prepare_seconds"] = time.perf_counter() - start
+        run()
+        facts["peak_bytes"] = peak_bytes()
+        pipe.send((answer, facts))
+        while budget := pipe.recv():
+            pipe.send(median_seconds(run, budget))
+    except Exception as error:
+        pipe.send(RefcompError(f"{name} failed on {workload}: {type(error).__name__}: {error}"))
+
+
+@dataclass
+class Contender:
+    """A runtime that has loaded a workload and waits to be timed."""
+
+    name: str
+    pipe: Any
+    process: Any
+    answer: Any = None
+    facts: Any = None
+
+    @staticmethod
+    def start(
+        name: str, workload: Workload, file: Path, threads: int, env: Mapping[str, str]
+    ) -> Contender:
+        context = multiprocessing.get_context("spawn")
+        near, far = context.Pipe()
+        process = context.Process(target=_serve, args=(far, name, workload, file, threads))
+        limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+        with mock.patch.dict(os.environ, {**limits, **env}):
+            process.start()
+        far.close()
+        contender = Contender(name, near, process)
+        contender.answer, contender.facts = contender._receive()
+        return contender
+
+    def time(self, budget: float) -> float:
+        self.pipe.send(budget)
+        return float(self._receive())
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.join()
+
+    def _receive(self) -> Any:
+        try:
+            message = self.pipe.recv()
+        except EOFError:
+            raise RefcompError(f"the process of {self.name} ended unexpectedly") from None
+        if isinstance(message, RefcompError):
+            raise message
+        return message

@@ -1,0 +1,5 @@
+"""`refcomp bench`."""
+
+
+def bench() -> None:
+    """Bench."""

@@ -1,0 +1,5 @@
+"""`refcomp demo`."""
+
+
+def demo() -> None:
+    """Demo."""

@@ -1,0 +1,79 @@
+"""`refcomp run`."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from refcomp.cli import models, output
+from refcomp.disk import write_atomically
+from refcomp.interpreter import interpret
+from refcomp.ir import TensorType
+from refcomp.ir.errors import InputError
+from refcomp.ir.types import Array
+
+
+class Engine(StrEnum):
+    jit = "jit"
+    interpreter = "interpreter"
+
+
+def run(
+    model: models.Model,
+    inputs: models.Inputs = None,
+    engine: Annotated[Engine, typer.Option(help="What runs it.")] = Engine.jit,
+    save: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Save the results as .npz, or the only one as .npy."),
+    ] = None,
+    threads: models.Threads = None,
+    layout: models.Layout = "cost",
+    fuse: models.Fuse = True,
+    streams: models.Streams = 1,
+    seed: models.Seed = 0,
+    plugins: models.Plugins = None,
+    json: models.JsonFile = None,
+) -> None:
+    """Run a model, and summarise or save its results."""
+    graph, arrays = models.open_model(model, inputs, plugins, seed)
+    if save and save.suffix != ".npz" and (save.suffix != ".npy" or len(graph.outputs) != 1):
+        raise InputError(f"{save}: save {len(graph.outputs)} results as .npz, or one as .npy")
+    if engine is Engine.jit:
+        options = {"threads": threads, "layout": layout, "fuse": fuse, "streams": streams}
+        returned = output.compile_with_progress(graph, None, **options)(*arrays)
+    else:
+        returned = interpret(graph, *arrays)
+    each = returned if isinstance(returned, tuple) else [returned]
+    results = dict(zip(graph.output_names, each, strict=True))
+    headings = ["result", "type", "first values", "min", "mean", "max"]
+    rows = [[name, str(TensorType.of(x)), *_summary(x)] for name, x in results.items()]
+    output.print_table(headings, rows, left=3)
+    output.write_json(json, [dict(zip(headings, row, strict=True)) for row in rows])
+    if save:
+        write_atomically(save, _npz(results) if save.suffix == ".npz" else _npy(returned))
+
+
+def _summary(x: Array) -> list[str]:
+    first = " ".join(f"{n:.5g}" if x.dtype.kind == "f" else str(n) for n in x.flat[:4])
+    with np.errstate(all="ignore"):
+        statistics = [f"{f(x):.5g}" if x.size else "" for f in (np.min, np.mean, np.max)]
+    return [first + " ..." * (x.size > 4), *statistics]
+
+
+def _npy(x: Array) -> bytes:
+    np.save(data := io.BytesIO(), x)
+    return data.getvalue()
+
+
+def _npz(results: dict[str, Array]) -> bytes:
+    """By hand, because `np.savez` cannot take a result that is named `file`."""
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        for name, x in results.items():
+            archive.writestr(f"{name}.npy", _npy(x))
+    return data.getvalue()

@@ -1,0 +1,80 @@
+"""`refcomp show`."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import typer
+
+from refcomp.cli import models, output
+from refcomp.compiler import STAGES, to_kernels
+from refcomp.ir import Graph
+from refcomp.ir.errors import InputError
+from refcomp.ir.printer import to_text
+from refcomp.loops.lowering import lower_kernel
+from refcomp.passes import DEFAULT
+from refcomp.runtime.explain import describe_memory, describe_tasks
+
+OF_GRAPHS = ("input", *(step.__name__ for step in DEFAULT), "layout", "fuse")
+OF_KERNELS = ("lower", "schedule", "tasks", "plan", "source", "explain")
+ALIASES = {
+    **{"graph": "input", "fold": "fold_constants", "cse": "eliminate_common_subexpressions"},
+    **{"dce": "eliminate_dead_code", "loops": "schedule", "kernels": "fuse"},
+}
+
+
+def show(
+    model: models.Model,
+    stage: Annotated[
+        str,
+        typer.Option("--stage", "-s", help=f"One of: {', '.join(OF_GRAPHS + OF_KERNELS)}; or all."),
+    ] = "explain",
+    kernel: Annotated[
+        str | None, typer.Option(help="Only this kernel's loops, tasks or source.")
+    ] = None,
+    inputs: models.Inputs = None,
+    threads: models.Threads = None,
+    layout: models.Layout = "cost",
+    fuse: models.Fuse = True,
+    streams: models.Streams = 1,
+    parallel: Annotated[bool, typer.Option(help="Generate parallel loops.")] = True,
+    plugins: models.Plugins = None,
+) -> None:
+    """Print a model at any stage of the compiler. By default, explain every decision."""
+    stage = ALIASES.get(stage, stage)
+    if stage not in (*OF_GRAPHS, *OF_KERNELS, "all"):
+        raise InputError(
+            f"no stage is named {stage}. They are: {', '.join(OF_GRAPHS + OF_KERNELS)}"
+        )
+    graph, _ = models.open_model(model, inputs, plugins)
+    seen: dict[str, Any] = {}
+    kernels, layouts = to_kernels(graph, layout, fuse, DEFAULT, {}, STAGES, seen.__setitem__)
+    bodies: dict[str, Graph] = {node.name: node.attrs["body"] for node in kernels.nodes}
+    if kernel is not None and kernel not in bodies:
+        raise InputError(f"no kernel is named {kernel}. They are: {', '.join(bodies)}")
+    chosen = list(bodies) if kernel is None else [kernel]
+    if stage not in (*OF_GRAPHS, "lower"):
+        options = {"threads": threads, "layout": layout, "fuse": fuse, "streams": streams}
+        program = output.compile_with_progress(graph, None, parallel=parallel, **options)
+
+    def text(name: str) -> str:
+        match name:
+            case "layout":
+                return str(layouts)
+            case "lower":
+                return "\n\n".join(f"# kernel {k}\n{lower_kernel(bodies[k])}" for k in chosen)
+            case "schedule":
+                return "\n\n".join(f"# kernel {k}\n{program.plan.nests[k]}" for k in chosen)
+            case "tasks":
+                launches = [x for x in program.plan.launches if x.kernel in chosen]
+                return "\n".join(f"kernel {x.kernel}: {describe_tasks(x)}" for x in launches)
+            case "plan":
+                return describe_memory(program.plan)
+            case "source":
+                return program.source if kernel is None else program.kernel_source(kernel)
+            case "explain":
+                return program.explain()
+        return to_text(seen[name], weights=False)
+
+    for name in OF_GRAPHS + OF_KERNELS if stage == "all" else [stage]:
+        print(f"\n==== {name} ====\n" * (stage == "all") + text(name).rstrip())
