@@ -1,0 +1,1 @@
+"""The profiler: a listener that records where the time of a run goes."""
