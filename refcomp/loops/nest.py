@@ -16,9 +16,11 @@ from refcomp.ir.errors import ScheduleError
 from refcomp.ir.inputs import bind_inputs
 from refcomp.ir.types import Array
 from refcomp.loops import legality, staging, steps
+from refcomp.loops.cost import Cost, count_cost
 from refcomp.loops.evaluator import evaluate
 from refcomp.loops.printer import print_stages
 from refcomp.loops.stage import Buffer, Loop, Stages, find_loop
+from refcomp.loops.target import Target
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,6 +135,10 @@ class Nest:
         """Run the loops in plain Python. Raises if two parallel iterations race."""
         arrays = bind_inputs(self.graph.inputs, inputs)
         return evaluate(self.stages, dict(zip(self.inputs, arrays, strict=True)), self.output)
+
+    def cost(self, target: Target | None = None) -> Cost:
+        """Count arithmetic, loads, stores and cache misses. The default target is `Target()`."""
+        return count_cost(self.stages, target or Target())
 
     def __str__(self) -> str:
         return print_stages(self.stages)
