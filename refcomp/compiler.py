@@ -42,6 +42,10 @@ STAGES: Mapping[str, Callable[..., Any]] = {
     "plan": make_plan,  # graph, nests, stream plan, threads -> plan
 }
 
+# Each is called with a graph's name as any compile begins, and gives a hook for that compile.
+# Dumps and profiles watch this way, from outside. Their last stage is "program".
+OBSERVERS: list[Callable[[str], Hook | None]] = []
+
 
 def compile(
     graph: Graph | Nest,
@@ -88,7 +92,8 @@ def compile(
     if type(streams) is not int or streams < 1:
         raise InputError(f"streams must be a whole number from 1 up, not {streams!r}")
     _require_known(stages or {}, STAGES, "stage")
-    stage, tell = {**STAGES, **(stages or {})}, hook or (lambda name, result: None)
+    stage, observe = {**STAGES, **(stages or {})}, observers_of(graph)
+    tell = all_of(observe, hook)
     count = thread_count(target.threads if target and threads is None else threads)
     target = replace(target or host_target(1), threads=count if parallel else 1)
 
@@ -120,9 +125,21 @@ def compile(
     for function in dict.fromkeys(functions.values()):
         addresses[function] = function.compile()
         tell("compile", function)
-    return Program(
+    program = Program(
         plan, functions, {x: addresses[f] for x, f in functions.items()}, layouts, target
     )
+    observe("program", program)
+    return program
+
+
+def observers_of(graph: Graph | Nest) -> Hook:
+    """One hook for all who are watching, for a compile of this graph that is about to begin."""
+    name = graph.name if isinstance(graph, Graph) else graph.graph.name
+    return all_of(*(observer(name) for observer in tuple(OBSERVERS)))
+
+
+def all_of(*hooks: Hook | None) -> Hook:
+    return lambda stage, result: [hook(stage, result) for hook in hooks if hook]
 
 
 def to_kernels(
