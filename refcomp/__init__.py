@@ -3,6 +3,8 @@
 from refcomp import events, layout, loops, nn, passes, streams
 from refcomp.api import jit
 from refcomp.compiler import compile
+from refcomp.difftest import check
+from refcomp.exports import export
 from refcomp.files import load, save
 from refcomp.interpreter import interpret
 from refcomp.ir import Builder, Graph, Node, TensorType, Value, rewrite, verify
@@ -38,9 +40,11 @@ __all__ = [
     "Unsupported",
     "Value",
     "asarray",
+    "check",
     "compile",
     "define_op",
     "events",
+    "export",
     "interpret",
     "jit",
     "layout",

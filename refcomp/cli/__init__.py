@@ -7,7 +7,7 @@ import sys
 import typer
 
 import refcomp
-from refcomp.cli import bench, cache, demo, run, show
+from refcomp.cli import bench, cache, check, demo, export, run, show
 from refcomp.ir.errors import RefcompError
 
 app = typer.Typer(
@@ -37,6 +37,8 @@ def _options(
 app.command()(demo.demo)
 app.command()(run.run)
 app.command()(show.show)
+app.command()(check.check)
+app.command()(export.export)
 app.command()(bench.bench)
 app.command()(cache.cache)
 
