@@ -92,7 +92,9 @@ def in_running_order(stage: Stage) -> list[Loop]:
 def first_level(stage: Stage) -> int:
     """How many loops lie outside the stage's totals."""
     loops = in_running_order(stage)
-    starts = (n for n, loop in enumerate(loops) if loop.reduces or loop.tiled)
+    starts = (
+        n for n, loop in enumerate(loops) if loop.reduces or loop.tiled or loop.kind == "vector"
+    )
     return next(starts, len(loops)) if stage.reduction else len(loops)
 
 

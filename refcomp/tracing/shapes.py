@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from refcomp.ir.types import inverse
+from refcomp.tracing.recording import refuse
 from refcomp.tracing.tracer import (
     HANDLERS,
     Tracer,
@@ -90,7 +91,7 @@ def _copy(a: Tracer, order: str = "K") -> Tracer:
 @implements(np.broadcast_to)
 def _broadcast_to(array: Any, shape: Any) -> Tracer:
     def refuse_write(new: Tracer) -> None:
-        raise ValueError("a broadcast array is read-only")
+        raise refuse("cannot write to a broadcast array, which is read-only", "Write to a .copy().")
 
     x = lift(array)
     return broadcast(x, np.broadcast_to(hollow(x), shape).shape).viewing(x, refuse_write)
