@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,14 +47,23 @@ def write_json(path: Path | None, document: Any) -> None:
 
 
 def compile_with_progress(graph: Any, hook: Hook | None = None, **options: Any) -> Program:
+    with showing_progress(hook) as progress:
+        return compile(graph, hook=progress, **options)
+
+
+@contextmanager
+def showing_progress(hook: Hook | None = None) -> Iterator[Hook]:
+    """A hook for one compile after another. It says how far each has come, then calls `hook`."""
     errors, total, done, last = console(stderr=True), 0, 0, time.monotonic()
     with errors.status("compiling", spinner="line") as status:
 
         def progress(stage: str, result: Any) -> None:
             nonlocal total, done, last
             total = len(set(result.values())) if stage == "generate" else total
-            done += stage == "compile"
-            message = f"compiling: {done} of {total} functions" if total else f"compiling: {stage}"
+            done = done % max(total, 1) + 1 if stage in ("compile", "export") else 0
+            total = 0 if stage == "input" else total
+            verb = "exporting" if stage == "export" else "compiling"
+            message = f"{verb}: {done} of {total} functions" if total else f"compiling: {stage}"
             status.update(message)
             if not errors.is_terminal and time.monotonic() - last > QUIET_SECONDS:
                 errors.print(message)
@@ -61,4 +71,4 @@ def compile_with_progress(graph: Any, hook: Hook | None = None, **options: Any) 
             if hook:
                 hook(stage, result)
 
-        return compile(graph, hook=progress, **options)
+        yield progress

@@ -1,0 +1,34 @@
+"""`refcomp export`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from refcomp import exports
+from refcomp.cli import models, output
+
+
+def export(
+    model: models.Model,
+    file: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
+    format: Annotated[
+        str | None,
+        typer.Option(help="python, llvm, object or onnx. [default: by the file's suffix]"),
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The function's name. [default: from the file's]")
+    ] = None,
+    inputs: models.Inputs = None,
+    layout: models.Layout = "cost",
+    fuse: models.Fuse = True,
+    plugins: models.Plugins = None,
+) -> None:
+    """Write a model as code that runs without refcomp. For C, NAME.h is written beside it."""
+    graph, _ = models.open_model(model, inputs, plugins)
+    with output.showing_progress() as hook:
+        written = exports.export(graph, file, format, name, hook=hook, layout=layout, fuse=fuse)
+    for path in written:
+        output.console(stderr=True).print(f"wrote {path}")

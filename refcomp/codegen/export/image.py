@@ -1,0 +1,71 @@
+"""An image: a serial plan with every address worked out, as an offset from something.
+
+A Program keeps its weights in many arrays and its launches in tables. Code that stands alone needs
+less: one block of weights, one block of scratch memory, the caller's arrays, and a list of calls.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from refcomp.codegen.kernels import Function, generate
+from refcomp.ir import TensorType
+from refcomp.ir.errors import InputError
+from refcomp.ir.types import Array
+from refcomp.loops.routine import ALIGNMENT
+from refcomp.plan import Plan, Slot
+
+WEIGHTS, SCRATCH, FIRST_ARRAY = range(3)  # the blocks; the inputs and then the outputs follow
+
+
+@dataclass(frozen=True)
+class Call:
+    function: Function
+    args: tuple[tuple[int, int], ...]  # a block, and an offset into it
+    earlier_failures: int  # added to the kernel's status, it gives a status of the whole run
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    inputs: tuple[tuple[str, TensorType], ...]
+    outputs: tuple[tuple[str, TensorType], ...]
+    calls: tuple[Call, ...]
+    weights: bytes
+    scratch_bytes: int
+    failures: tuple[str, ...]
+    """What each status from 1 up means."""
+
+    @property
+    def functions(self) -> list[Function]:
+        return list(dict.fromkeys(call.function for call in self.calls))
+
+
+def make_image(name: str, plan: Plan, constants: Mapping[Slot, Array]) -> Image:
+    """`plan` has no parallel loop. `constants` are already packed, so its setup is left out."""
+    places = {slot: (FIRST_ARRAY + n, 0) for n, slot in enumerate(plan.inputs + plan.outputs)}
+    for slot in places:
+        axes = [axis for axis in slot.order if slot.type.shape[axis] > 1]
+        if axes != sorted(axes) and slot.type.size:
+            raise InputError(
+                f"cannot export {slot.name} in order {slot.order}: exported code takes row-major "
+                "arrays. Trace the function with row-major examples."
+            )
+    weights, functions, calls, failures = bytearray(), generate(plan), [], list[str]()
+    for launch in plan.launches:
+        for slot in launch.args:
+            if slot.kind == "temporary":
+                places[slot] = SCRATCH, plan.arena.offsets.get(slot.name, 0)
+            elif slot not in places:
+                places[slot], data = (WEIGHTS, len(weights)), constants[slot]
+                weights += (data if slot.data is None else data.transpose(slot.order)).tobytes()
+                weights += bytes(-len(weights) % ALIGNMENT)
+        calls.append(Call(functions[launch], tuple(places[s] for s in launch.args), len(failures)))
+        failures += launch.routine.failures
+    graph = plan.graph
+    inputs = tuple((value.name, value.type) for value in graph.inputs)
+    outputs = tuple(zip(graph.output_names, (value.type for value in graph.outputs), strict=True))
+    return Image(
+        name, inputs, outputs, tuple(calls), bytes(weights), plan.arena.size, tuple(failures)
+    )
