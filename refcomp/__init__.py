@@ -1,7 +1,8 @@
 """refcomp: a tensor compiler that you can read in a weekend."""
 
-from refcomp import events, layout, loops, nn, passes, streams
+from refcomp import events, layout, loops, nn, passes, profiler, report, streams
 from refcomp.api import jit
+from refcomp.compiler import OBSERVERS as _OBSERVERS
 from refcomp.compiler import compile
 from refcomp.difftest import check
 from refcomp.exports import export
@@ -18,9 +19,13 @@ from refcomp.ir.errors import (
     TraceError,
     Unsupported,
 )
+from refcomp.report.dumps import dump_if_asked as _dump_if_asked
+from refcomp.report.profiling import profile
 from refcomp.runtime.engine import Engine, EngineError
 from refcomp.text import parse
 from refcomp.tracing import asarray, define_op, trace
+
+_OBSERVERS.append(_dump_if_asked)
 
 __version__ = "0.1.0"
 __all__ = [
@@ -53,6 +58,9 @@ __all__ = [
     "nn",
     "parse",
     "passes",
+    "profile",
+    "profiler",
+    "report",
     "rewrite",
     "save",
     "streams",

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from refcomp.cli import models, output
-from refcomp.compiler import STAGES, to_kernels
+from refcomp.compiler import STAGES, all_of, observers_of, to_kernels
 from refcomp.ir import Graph
 from refcomp.ir.errors import InputError
 from refcomp.ir.printer import to_text
@@ -48,12 +48,14 @@ def show(
         )
     graph, _ = models.open_model(model, inputs, plugins)
     seen: dict[str, Any] = {}
-    kernels, layouts = to_kernels(graph, layout, fuse, DEFAULT, {}, STAGES, seen.__setitem__)
+    compiles = stage not in (*OF_GRAPHS, "lower")  # if so, REFCOMP_DUMP sees the passes then
+    hook = all_of(seen.__setitem__, None if compiles else observers_of(graph))
+    kernels, layouts = to_kernels(graph, layout, fuse, DEFAULT, {}, STAGES, hook)
     bodies: dict[str, Graph] = {node.name: node.attrs["body"] for node in kernels.nodes}
     if kernel is not None and kernel not in bodies:
         raise InputError(f"no kernel is named {kernel}. They are: {', '.join(bodies)}")
     chosen = list(bodies) if kernel is None else [kernel]
-    if stage not in (*OF_GRAPHS, "lower"):
+    if compiles:
         options = {"threads": threads, "layout": layout, "fuse": fuse, "streams": streams}
         program = output.compile_with_progress(graph, None, parallel=parallel, **options)
 

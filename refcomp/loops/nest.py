@@ -145,6 +145,11 @@ class Nest:
 
     __repr__ = __str__
 
+    def _repr_html_(self) -> str:
+        from refcomp.report.notebook import nest_html
+
+        return nest_html(self)
+
     def _marked_if_spatial(self, loop: str, kind: str) -> Stages:
         """A reduction loop gets here only if it has one iteration, which leaves nothing to mark."""
         return self.stages if self.loop(loop).reduces else steps.mark(self.stages, loop, kind=kind)

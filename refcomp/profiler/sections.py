@@ -67,7 +67,7 @@ def document(run: Run, runs: int, only_waits_and_copies: bool = False) -> dict[s
 
 
 def _timed(run: Run) -> dict[str, Timed]:
-    """Every op that began and ended. An engine's tasks may share a name, so repeats get a number."""
+    """Every op that began and ended. An engine's tasks may share a name: repeats get a number."""
     zero, names, ops = run.started, Names(), {}
     going: dict[tuple[str, int], dict[str, Event]] = defaultdict(dict)
     for event in list(run.events):

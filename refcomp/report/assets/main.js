@@ -1,0 +1,118 @@
+// What ties the views together: one chosen node and one pass, shown by all of them.
+
+function highlight() {
+  const home = homeOf(state.chosen);
+  const node = drawn.has(state.chosen) ? state.chosen : home;
+  for (const element of document.querySelectorAll(".node, .edge, .bar, .dot, tbody tr")) {
+    const { name, from, to } = element.dataset;
+    const wanted = element.closest("#graph") ? node : home;
+    element.classList.toggle("chosen", [name, from, to].includes(wanted));
+  }
+  return node;
+}
+
+function choose(name, move = true) {
+  Object.assign(state, { chosen: name, tab: "node" });
+  if (passes.length && !drawn.has(name) && !drawn.has(homeOf(name))) {
+    return showPass(passes.findLastIndex((pass) => pass.boxes.has(name)), "node");
+  }
+  const node = highlight();
+  if (!passes.length) return;
+  drawInspector();
+  if (move) lookAt(node);
+}
+
+// The camera stays with the chosen node if this pass has it, and else goes to the first change.
+function showPass(n, tab = "changes") {
+  if (!passes[n]) return;
+  Object.assign(state, { pass: n, tab: n ? tab : "node" });
+  for (const [position, button] of [...byId("passes").children].entries()) {
+    button.setAttribute("aria-current", position === n);
+    if (position === n) byId("passes").scrollLeft = button.offsetLeft - innerWidth / 3;
+  }
+  drawGraph();
+  drawInspector();
+  lookAt([highlight(), ...passes[n].changes.keys()].find((name) => drawn.has(name)));
+}
+
+function drawSummary() {
+  const { times } = data;
+  const work = times?.rows.reduce((total, row) => total + row.computation, 0);
+  const runs = times?.runs > 1 ? `median of ${times.runs} runs` : "one run";
+  const engine = times?.engine === "jit" ? "JIT" : times?.engine;
+  const fused = passes.at(-1)?.name === "fuse";
+  fill(
+    byId("summary"),
+    passes.length > 0 && passes[0].name !== "fuse" && figure(String(passes[0].ops), "ops"),
+    fused && figure(String(passes.at(-1).ops), "kernels"),
+    times && figure(duration(1000 * times.seconds), `on the ${engine}, ${runs}`),
+    work > 0 && times.seconds > 0 && figure(digits(work / times.seconds / 1e9), "GFLOP/s"),
+  );
+}
+
+function drawPasses() {
+  const buttons = passes.map((pass, n) => {
+    const changed = pass.changes.size ? ` · ${pass.changes.size} differ` : " · no change";
+    const size = pass.name === "fuse" ? count(pass.ops, "kernel") : count(pass.ops, "op") + (n ? changed : "");
+    const button = html("button", { title: pass.about }, html("b", {}, pass.title), html("small", {}, size));
+    button.onclick = () => showPass(n);
+    return button;
+  });
+  fill(byId("passes"), buttons);
+}
+
+function onKey(event) {
+  if (event.target.closest("input, pre") || event.ctrlKey || event.metaKey || event.altKey) return;
+  const names = [...drawn.keys()];
+  const walk = (by) => choose(names.at((names.indexOf(highlight()) + by) % names.length));
+  const action = {
+    ArrowLeft: () => showPass(state.pass - 1),
+    ArrowRight: () => showPass(state.pass + 1),
+    j: () => names.length && walk(1),
+    k: () => names.length && walk(-1),
+    "/": () => byId("search").focus(),
+  }[event.key];
+  if (!action) return;
+  event.preventDefault();
+  action();
+}
+
+byId("theme").onclick = () => {
+  const { style } = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  style.colorScheme = (style.colorScheme || system) === "dark" ? "light" : "dark";
+};
+addEventListener("click", (event) => {
+  const named = event.target.closest("[data-name]");
+  if (!named) return;
+  choose(named.dataset.name);
+  byId("workbench").scrollIntoView({ block: "nearest", behavior: "smooth" });
+});
+addEventListener("resize", () => {
+  if (data.times) drawCharts();
+  if (passes.length) look();
+  highlight();
+});
+
+state.chosen = data.times?.rows[0]?.name ?? null;
+byId("charts").hidden = !data.times;
+byId("workbench").hidden = passes.length === 0;
+byId("passes").hidden = byId("tab-changes").hidden = passes.length < 2;
+drawSummary();
+if (data.times) {
+  drawHottest();
+  drawCharts();
+}
+if (passes.length) {
+  drawPasses();
+  listenToGraph();
+  addEventListener("keydown", onKey);
+  for (const tab of ["node", "changes"]) {
+    byId(`tab-${tab}`).onclick = () => {
+      state.tab = tab;
+      drawInspector();
+    };
+  }
+  showPass(state.pass, data.times ? "node" : "changes");
+}
+highlight();
