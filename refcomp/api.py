@@ -79,6 +79,6 @@ class Jitted:
         return found
 
 
-def _kind(array: Any) -> Hashable:
+def _kind(array: Any) -> tuple[Any, ...]:
     order = None if array.flags.c_contiguous else order_of(np.asarray(array))
     return type(array), array.shape, array.dtype, order

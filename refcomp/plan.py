@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from refcomp.ir import Graph, TensorType, Value
 from refcomp.ir.builder import Names
@@ -19,13 +19,15 @@ from refcomp.loops.routine import Routine, routines
 from refcomp.loops.stage import Buffer
 from refcomp.streams import Arena, Lifetime, StreamPlan, plan_memory
 
+Kind: TypeAlias = Literal["input", "output", "constant", "packed", "temporary"]
+
 
 @dataclass(frozen=True, eq=False)
 class Slot:
     """A piece of memory. Inputs and outputs are the caller's, and temporaries are in the arena."""
 
     name: str
-    kind: Literal["input", "output", "constant", "packed", "temporary"]
+    kind: Kind
     type: TensorType
     order: Order
     data: Array | None = None  # of a constant
@@ -57,42 +59,22 @@ class Plan:
 
 def make_plan(graph: Graph, nests: Mapping[str, Nest], streams: StreamPlan, threads: int) -> Plan:
     names = Names(value.name for value in graph.values)
-    slots: dict[Value | Buffer, Slot] = {}
-    outputs = set(graph.outputs)
-    for value in graph.values:
-        kind = (
-            "output" if value in outputs else "temporary" if value in graph.producers else "input"
-        )
-        slots[value] = Slot(value.name, kind, value.type, graph.order(value))  # type: ignore[arg-type]
+    kinds: dict[Value, Kind] = dict.fromkeys(graph.values, "temporary")
+    kinds.update(dict.fromkeys(graph.inputs, "input"))
+    kinds.update(dict.fromkeys(graph.outputs, "output"))
+    slots = {v: Slot(v.name, kind, v.type, graph.order(v)) for v, kind in kinds.items()}
+    nodes = {node.name: node for node in graph.nodes}
     setup: list[Launch] = []
     launches: list[Launch] = []
-    ends: dict[str, tuple[int, ...]] = {}  # what to wait for, in order to wait for a kernel
-    nodes = {node.name: node for node in graph.nodes}
+    ends: dict[str, tuple[int, ...]] = {}  # the launches to wait for, to wait for a kernel
     for name in streams.order:
         nest, node = nests[name], nodes[name]
-        slots.update(zip(nest.inputs, [slots[v] for v in node.operands], strict=True))
-        slots[nest.output] = slots[node.result]
+        passed = [slots[value] for value in (*node.operands, node.result)]
+        bound = dict(zip((*nest.inputs, nest.output), passed, strict=True))
         after = tuple(sorted({launch for other in streams.after[name] for launch in ends[other]}))
         for routine in routines(nest):
-            *read, written = routine.buffers
-            for buffer in read:
-                if buffer.value and buffer.is_constant:
-                    slots[buffer] = _slot(
-                        names, buffer.value.name, "constant", buffer, buffer.value.data
-                    )
-            early = written not in slots and not routine.failures
-            early = early and all(slots[buffer].kind in ("constant", "packed") for buffer in read)
-            if written not in slots:
-                slots[written] = _slot(
-                    names, f"{name}.{written.name}", "packed" if early else "temporary", written
-                )
-            tasks = threads if routine.parallel_loop else 1
-            args = [slots[buffer] for buffer in routine.buffers]
-            if routine.scratch_bytes:
-                scratch = TensorType((tasks * routine.scratch_bytes,), "uint8")
-                args.append(Slot(names.fresh(f"{name}.scratch"), "temporary", scratch, (0,)))
-            launch = Launch(name, routine, tuple(args), tasks)
-            if early:
+            launch = _launch(name, routine, bound, names, threads)
+            if bound[routine.stage.buffer].kind == "packed":
                 setup.append(launch)
             else:
                 launches.append(replace(launch, stream=streams.stream[name], after=after))
@@ -102,8 +84,26 @@ def make_plan(graph: Graph, nests: Mapping[str, Nest], streams: StreamPlan, thre
     return Plan(graph, nests, ins, outs, tuple(setup), tuple(launches), streams, _arena(launches))
 
 
-def _slot(names: Names, name: str, kind: str, buffer: Buffer, data: Array | None = None) -> Slot:
-    return Slot(names.fresh(name), kind, buffer.type, buffer.order, data)  # type: ignore[arg-type]
+def _launch(
+    kernel: str, routine: Routine, slots: dict[Buffer, Slot], names: Names, threads: int
+) -> Launch:
+    """Find a slot for each of a routine's buffers, adding to `slots` those that have none."""
+    *read, written = routine.buffers
+    for buffer in read:
+        if buffer.value and buffer.is_constant:
+            name, data = names.fresh(buffer.value.name), buffer.value.data
+            slots[buffer] = Slot(name, "constant", buffer.type, buffer.order, data)
+    if written not in slots:
+        fixed = all(slots[buffer].kind in ("constant", "packed") for buffer in read)
+        early = fixed and not routine.failures and not routine.scratch_bytes
+        name = names.fresh(f"{kernel}.{written.name}")
+        slots[written] = Slot(name, "packed" if early else "temporary", written.type, written.order)
+    tasks = threads if routine.parallel_loop else 1
+    args = [slots[buffer] for buffer in routine.buffers]
+    if routine.scratch_bytes:
+        scratch = TensorType((tasks * routine.scratch_bytes,), "uint8")
+        args.append(Slot(names.fresh(f"{kernel}.scratch"), "temporary", scratch, (0,)))
+    return Launch(kernel, routine, tuple(args), tasks)
 
 
 def _arena(launches: list[Launch]) -> Arena:

@@ -17,7 +17,7 @@ def normal(*shape, seed=0, dtype="float32"):
 def corners(dtype):
     """The values at which arithmetic goes wrong."""
     dtype = np.dtype(dtype)
-    if dtype == bool:
+    if dtype.kind == "b":
         return np.array([False, True])
     if dtype.kind == "f":
         info = np.finfo(dtype)

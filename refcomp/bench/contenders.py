@@ -122,6 +122,10 @@ def _serve(pipe: Connection, name: str, workload: Workload, file: Path, threads:
     try:
         facts: dict[str, Any] = {}
         start = time.perf_counter()
+        for library in ("numba", "onnx") if name == "refcomp" else (name,):
+            importlib.import_module(library)
+        facts["import_seconds"] = time.perf_counter() - start
+        start = time.perf_counter()
         run = PREPARE[name](workload, file, threads, facts)
         answer = np.asarray(run())
         facts["prepare_seconds"] = time.perf_counter() - start

@@ -33,7 +33,7 @@ Inputs = Annotated[
     typer.Option(
         "--input",
         "-i",
-        help="x=float32[4,8] for random data, x=FILE.npy, or FILE.npz. Repeat it for each input; any left out is random.",
+        help="x=float32[4,8] for random data, x=FILE.npy, or FILE.npz. Any left out is random.",
     ),
 ]
 Plugins = Annotated[

@@ -31,7 +31,8 @@ def host_target(threads: int | None = None) -> Target:
 
 def thread_count(threads: int | None) -> int:
     """`threads`, or else `REFCOMP_NUM_THREADS`, or else numba's own count."""
-    source, given = "threads", threads
+    source = "threads"
+    given: object = threads
     if threads is None:
         source = "REFCOMP_NUM_THREADS"
         given = os.environ.get(source) or config.NUMBA_NUM_THREADS

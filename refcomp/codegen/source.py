@@ -262,7 +262,7 @@ class _Writer:
         offset = store.buffer.offset(store.index)
         place, lanes = f"{self.buffers[store.buffer]}, {self.index(offset)}", self.lanes(offset)
         values = [named[name] for name in store.values]
-        if store.reducer and self.vector and self.vector.reduces and not lanes:
+        if store.reducer and self.vector and self.vector.extent > 1 and not lanes:
             values = [f"{store.reducer}_lanes({values[0]})"]
         old = self.row(store.buffer, offset) if store.buffer in self.rows else None
         if store.reducer:

@@ -58,7 +58,7 @@ def random_inputs(graph: Graph, seed: int = 0) -> list[Array]:
         order = graph.order(value)
         shape = [value.shape[axis] for axis in order]
         if value.dtype.kind == "f":
-            drawn = rng.standard_normal(shape)
+            drawn: Array = rng.standard_normal(shape)
         else:
             drawn = rng.integers(0, 2 if value.dtype.kind == "b" else min([8, *extents]), shape)
         arrays.append(np.asarray(drawn, value.dtype).transpose(inverse(order)))

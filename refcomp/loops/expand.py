@@ -37,9 +37,12 @@ def _expand(statement: Statement, bound: frozenset[str], tails: int) -> Block:
         return _if(ready, expand(_without(ready, (statement,)), bound, tails))
     if isinstance(statement, Store):
         return (statement,)
-    if isinstance(statement, For) and statement.loop.kind == "vector":
-        if statement.loop.extent > MOST_LANES:
-            return expand((_in_chunks(statement),), bound, tails)
+    if (
+        isinstance(statement, For)
+        and statement.loop.kind == "vector"
+        and not _is_static(statement.loop)
+    ):
+        return expand((_in_chunks(statement),), bound, tails)
     static = {s.loop.name for s in walk((statement,)) if isinstance(s, For) and _is_static(s.loop)}
     for guard in (guard for store in inside for guard in store.guards):
         outer, inner = guard.partition(bound)

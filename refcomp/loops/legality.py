@@ -117,6 +117,6 @@ def _is_in_scope(stages: Stages, producer: Stage, reader: Stage) -> bool:
     finish = reader.reduction.finish if reader.reduction else ()
     for code, open_loops in ((reader.body, loops), (finish, loops[: first_level(reader)])):
         reads = any(isinstance(step, Load) and step.buffer is producer.buffer for step in code)
-        if reads and producer.inside not in (loop.name for loop in around + open_loops):
+        if reads and producer.inside not in [loop.name for loop in around + open_loops]:
             return False
     return True

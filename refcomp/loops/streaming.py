@@ -6,85 +6,90 @@ producers share on the outside, so that a row is still in the cache when the nex
 
 from __future__ import annotations
 
+import math
+
 from refcomp.loops.index import Index
 from refcomp.loops.scheduler import Scheduler, even_size, names, step_of
 from refcomp.loops.stage import Load, Stage, find_loop, readers
 
 SUM_BLOCK = 128
-PARTIAL_TOTALS = 32  # of a reduction too narrow to share otherwise; fixed, so results are too
+LEAST_FACTORED = 1 << 15  # terms in each of a few totals, before they are cut into pieces
+PARTIAL_TOTALS = 32  # the same for any number of threads, so that the result is too
 STENCIL_ROWS = 32
 STRIP = 512  # elements of a row that is too long to keep whole
 
 
 def schedule_stream(s: Scheduler, name: str) -> None:
     stage = s.stage(name)
-    spatial, folded = names(stage.loops, reduces=False), names(stage.loops, reduces=True)
     ordered = stage.reduction is not None and stage.reduction.ordered
-    loads = [step for step in stage.body if isinstance(step, Load)]
-    main = max(loads, key=lambda load: len(load.names), default=None)
     shared = shared_loops(s, stage)
-    if folded and main and not ordered:
-        folded.sort(key=lambda loop: -step_of(main, loop))
-    s.reorder(*spatial, *folded)
-    if not s.producers(stage):
-        spatial = s.merge_contiguous(name, spatial)
-        folded = folded if ordered else s.merge_contiguous(name, folded)
-    main = max(
-        (x for x in s.stage(name).body if isinstance(x, Load)),
-        key=lambda x: len(x.names),
-        default=None,
-    )
+    spatial, folded = _in_memory_order(s, stage, ordered)
+    main, width = _main_load(s.stage(name)), _width(s, stage)
 
-    # The vector goes along whichever loop moves least in memory.
-    along = spatial[-1] if spatial else None
-    if folded and main:
-        candidates = [*reversed(spatial), *([] if ordered else folded[-1:])]
-        along = min(candidates, key=lambda loop: step_of(main, loop) or 1 << 62, default=None)
-    if along is None:
+    # A map's vector goes along its result. A reduction's goes along its operand.
+    candidates = [*reversed(spatial), *([] if ordered else folded[-1:])]
+    if not candidates:
         return
-    width = _width(s, s.stage(name))
+    along = candidates[0]
+    if folded and main:
+        along = min(candidates, key=lambda loop: step_of(main, loop) or math.inf)
     rows = [loop for loop in spatial if loop != along]
-    across = s.extent(*rows) * (-(-s.extent(along) // width) if along in spatial else 1)
-    if (
-        folded
-        and not ordered
-        and across < 4
-        and s.wants_threads(stage)
-        and s.extent(*folded) >= 4096
-    ):
+    few_totals = s.extent(*spatial) < 4 * (width if along in spatial else 1)
+    if few_totals and not ordered and not stage.inside and s.extent(*folded) >= LEAST_FACTORED:
         return _in_partial_totals(s, name, folded[0], width)
 
+    # Producers will be computed inside the `outer` loops.
     outer = [loop for loop in rows if loop in shared]
-    rest = [loop for loop in rows if loop not in shared]
+    inner = [loop for loop in rows if loop not in shared]
     if outer and _has_halo(s, stage) and s.extent(outer[-1]) >= 2 * STENCIL_ROWS:
         blocks, row = s.split(outer.pop(), STENCIL_ROWS)
-        outer, rest = [*outer, *blocks], [row, *rest]
+        outer, inner = [*outer, *blocks], [row, *inner]
     elif along in shared and not outer:
-        outer, along = s.split(along, width if rest else STRIP)
-    whole = not stage.reduction and s.extent(along) <= 2 * width
-    chunks, lanes = ([], along) if whole else s.split(along, width)
+        outer, along = s.split(along, width if inner else STRIP)
+
+    short = not stage.reduction and s.extent(along) <= 2 * width
+    chunks, vector = ([], along) if short else s.split(along, width)
     if along in folded:
         folded = [*folded[:-1], *chunks]
-    elif main and rest and step_of(main, lanes) > 1 and step_of(main, rest[-1]) == 1:
-        rest[-1:] = [*chunks, rest[-1]]  # a transpose: use up each cache line while it is there
+    elif main and inner and step_of(main, vector) > 1 and step_of(main, inner[-1]) == 1:
+        inner[-1:] = [*chunks, inner[-1]]  # a transpose: use up each cache line while it is there
     else:
-        rest += chunks
+        inner += chunks
+
     is_sum = stage.reduction and stage.reduction.op in ("add", "multiply_add") and not ordered
     levels = s.sum_in_blocks(folded, SUM_BLOCK) if is_sum else [folded]
-    s.reorder(*outer, *rest, *(loop for level in levels for loop in level), lanes)
-    if s.wants_threads(stage):
-        outer = s.share(outer) if outer else s.share(rest)[:0]
+    s.reorder(*outer, *inner, *(loop for level in levels for loop in level), vector)
+    if s.wants_threads(stage) and outer:
+        outer = s.share(outer)
+    elif s.wants_threads(stage):
+        s.share(inner)
     s.sites.update(dict.fromkeys(outer, False))
     for level in filter(None, levels):
         s.nest = s.nest.accumulate(level[0])
-    s.nest = s.nest.vectorize(lanes, reduce=s.nest.loop(lanes).reduces)
+    s.nest = s.nest.vectorize(vector, reduce=s.nest.loop(vector).reduces)
+
+
+def _main_load(stage: Stage) -> Load | None:
+    """The load that most loops move, and so the one that brings in most bytes."""
+    loads = [step for step in stage.body if isinstance(step, Load)]
+    return max(loads, key=lambda load: len(load.names), default=None)
+
+
+def _in_memory_order(s: Scheduler, stage: Stage, ordered: bool) -> tuple[list[str], list[str]]:
+    """The spatial loops, then the reduction loops, each as few and as long as they can be."""
+    spatial, folded = names(stage.loops, reduces=False), names(stage.loops, reduces=True)
+    if not ordered and (main := _main_load(stage)):
+        folded.sort(key=lambda loop: -step_of(main, loop))
+    s.reorder(*spatial, *folded)
+    if s.producers(stage):  # a fused loop would hide which part of them each iteration needs
+        return spatial, folded
+    return s.merge_contiguous(stage.name, spatial), s.merge_contiguous(stage.name, folded)
 
 
 def _width(s: Scheduler, stage: Stage) -> int:
     """Several registers at once, so that one's latency is hidden behind the others."""
-    lanes = min(
-        s.target.lanes_of(b.type.dtype) for b in [stage.buffer, *(x.buffer for x in stage.loads)]
-    )
+    buffers = [stage.buffer, *(load.buffer for load in stage.loads)]
+    lanes = min(s.target.lanes_of(buffer.type.dtype) for buffer in buffers)
     return lanes * (4 if stage.reduction else 2)
 
 

@@ -38,7 +38,7 @@ def taps(
 ) -> Iterator[tuple[tuple[int, ...], Array]]:
     """For each cell of the window, what that cell sees at every position of the window."""
     positions = window_positions(TensorType.of(x), size, stride, padding, dilation)
-    padded = np.pad(x, ((0, 0), (0, 0), *padding), constant_values=fill)
+    padded: Any = np.pad(x, ((0, 0), (0, 0), *padding), constant_values=fill)
     for cell in np.ndindex(*size):
         moved = [slice(c * d, None, s) for c, d, s in zip(cell, dilation, stride, strict=True)]
         yield cell, padded[(..., *moved)][(..., *map(slice, positions))]

@@ -20,7 +20,7 @@ DEFAULT: tuple[Pass, ...] = (
     eliminate_common_subexpressions,
     eliminate_dead_code,
 )
-"""A pass placed before these sees composites such as `softmax`; one placed after sees primitives."""
+"""A pass placed before these sees composites such as `softmax`. One after sees primitives."""
 
 __all__ = [
     "DEFAULT",

@@ -97,7 +97,7 @@ def boundary(node: Node, readers: dict[Group, Read], follows: Node | None) -> st
     if family in HEAVY and (read or group.reduction):
         return f"{group.name} does not use it element by element, so cannot be its epilogue"
     if follows and follows is not group.scores and (read or group.reduction):
-        return f"it ends the epilogue of {follows.name}, and {group.name} needs other loops"
+        return f"it completes the epilogue of {follows.name}, and {group.name} needs other loops"
     if family == "reduce" and group.reduction and _rows(node) != _rows(group.reduction):
         return f"{group.name} reduces along other axes"
     return None
@@ -169,7 +169,7 @@ def _scores(graph: Graph, product: Node) -> Node | None:
     if product.op != "matmul" or product.operands[1].data is not None:
         return None
     shape, reduced, found = product.operands[0].shape, False, None
-    pending, seen = [product.operands[0]], set()
+    pending, seen = [product.operands[0]], set[Node]()
     while pending and len(seen) < MOST_OPS // 2:
         node = graph.producers.get(pending.pop())
         if node is None or node in seen or node.result.shape[:-1] != shape[:-1]:

@@ -72,30 +72,18 @@ def available_workers(threads: int) -> int:
     return min(threads, int(numba.config.NUMBA_NUM_THREADS))
 
 
-def walk(w: Workspace, workers: int, clock: int = 0) -> int:
+def walk(w: Workspace, workers: int, clock: int = 0) -> Any:
     """Run every launch of a workspace. The result is 0 unless a task failed."""
+    tables = w.launches, w.tasks, w.args, w.holes, w.arrays, clock
     if workers == 1 or not _launching.acquire(blocking=False):
-        return serial_walker()(w.launches, w.tasks, w.args, w.holes, w.arrays, clock)  # type: ignore[no-any-return]
+        return serial_walker()(*tables)
     try:
         launcher, pause = parallel_walker()
         before = numba.get_num_threads()  # this setting belongs to the calling thread
-        if before != workers:
-            numba.set_num_threads(workers)
+        numba.set_num_threads(workers)
         try:
-            return launcher(
-                w.launches,
-                w.tasks,
-                w.args,
-                w.holes,
-                w.arrays,
-                clock,
-                w.waits,
-                w.heads,
-                w.counters,
-                pause,
-            )  # type: ignore[no-any-return]
+            return launcher(*tables, w.waits, w.heads, w.counters, pause)
         finally:
-            if before != workers:
-                numba.set_num_threads(before)
+            numba.set_num_threads(before)
     finally:
         _launching.release()

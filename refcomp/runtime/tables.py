@@ -6,6 +6,7 @@ A `Workspace` is those tables plus an arena. Each call in progress has one to it
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -79,7 +80,7 @@ class Workspace:
         self.heads = np.tile(np.array(list(first_on.values()), np.int64), (workers + 1, 1))
         self.counters = np.zeros(tasks + len(rows), np.int64)
 
-    def records(self, launch: int) -> list[list[int]]:
+    def records(self, launch: int) -> Any:
         """Each task's status, worker, start and end in the last run."""
         _, count, first = self.launches[launch, :3]
-        return self.tasks[first : first + count].tolist()  # type: ignore[no-any-return]
+        return self.tasks[first : first + count].tolist()

@@ -37,7 +37,8 @@ def run_task(launch, task_id, tasks, args, worker, clock):
     task = launch[FIRST_TASK] + task_id
     if clock:
         tasks[task, WORKER], tasks[task, START] = worker, read_clock(clock)
-    status = call_kernel(args, launch[FIRST_ARG], launch[KERNEL_ADDRESS], task_id, launch[NUM_TASKS])
+    kernel, num_tasks = launch[KERNEL_ADDRESS], launch[NUM_TASKS]
+    status = call_kernel(args, launch[FIRST_ARG], kernel, task_id, num_tasks)
     tasks[task, STATUS] = status
     if clock:
         tasks[task, END] = read_clock(clock)

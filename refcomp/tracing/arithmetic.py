@@ -123,9 +123,9 @@ def _compare_mixed(ufunc: np.ufunc, operands: list[Any], dtypes: Any) -> Any:
 
 
 @implements(np.where)
-def _where(condition: Any, *choices: Any) -> Tracer:
+def _where(condition: Any, *choices: Any) -> Any:
     if len(choices) != 2:
-        return np.nonzero(condition)  # type: ignore[return-value]
+        return np.nonzero(condition)
     return emit("where", cast(condition, bool), *promote(*choices))
 
 

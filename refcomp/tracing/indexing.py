@@ -102,7 +102,7 @@ def _read(x: Tracer, key: Any) -> Any:
     return result.viewing(x, lambda new: _write(x, key, new)) if result.ndim else result.copy()
 
 
-def _gathered(x: Tracer, entries: list[Any]) -> Any:
+def _gathered(x: Any, entries: list[Any]) -> Any:
     """Apply a key's index arrays, once its ints and slices are done."""
     remaining = [entry for entry in entries if not isinstance(entry, int) and entry is not ...]
     axes = [axis for axis, entry in enumerate(remaining) if _is_array(entry)]
@@ -110,7 +110,7 @@ def _gathered(x: Tracer, entries: list[Any]) -> Any:
     # NumPy puts the gathered axes first if anything stands between two index arrays.
     at = axes[0] if advanced[-1] - advanced[0] == len(advanced) - 1 else 0
     if axes != list(range(at, at + len(axes))):
-        x = np.moveaxis(x, axes, range(at, at + len(axes)))  # type: ignore[assignment]
+        x = np.moveaxis(x, axes, range(at, at + len(axes)))
     if len(axes) == 1:
         return _take(x, remaining[axes[0]], at)
     extents, flat = x.shape[at : at + len(axes)], 0

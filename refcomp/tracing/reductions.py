@@ -36,7 +36,7 @@ def _define_total(op: str, identity: int, combine: np.ufunc) -> None:
         initial: Any = None,
         where: Any = True,
     ) -> Any:
-        x = cast(a, _total_dtype(lift(a), dtype))
+        x: Any = cast(a, _total_dtype(lift(a), dtype))
         x = x if where is True else np.where(where, x, identity)
         result = emit(op, x, axes=_axes(x, axis), keepdims=bool(keepdims))
         return result if initial is None else combine(result, x.dtype.type(initial))

@@ -53,6 +53,7 @@ def _define_transpose(function: Any, *methods: str) -> None:
         )
 
 
+_function: Any
 for _function in (np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj):
     _define_query(_function)
 for _function in (np.reshape, np.expand_dims, np.atleast_1d, np.atleast_2d, np.atleast_3d):
@@ -133,7 +134,7 @@ def _stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Tracer:
 
 @implements(np.hstack)
 def _hstack(tup: Any) -> Tracer:
-    parts = [np.atleast_1d(lift(part)) for part in tup]
+    parts: list[Any] = [np.atleast_1d(lift(part)) for part in tup]
     return _concatenate(parts, 0 if parts[0].ndim == 1 else 1)
 
 
@@ -182,13 +183,13 @@ def _roll(a: Tracer, shift: Any, axis: Any = None) -> Any:
 
 
 @implements(np.repeat, "repeat")
-def _repeat(a: Tracer, repeats: Any, axis: int | None = None) -> Any:
+def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     x = a.ravel() if axis is None else a
     axis = normalize_axis_index(axis or 0, x.ndim)
     if np.ndim(repeats):
         return np.take(x, np.repeat(np.arange(x.shape[axis]), repeats), axis)
     before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    spread = broadcast(np.expand_dims(x, axis + 1), (*before, extent, int(repeats), *after))  # type: ignore[arg-type]
+    spread = broadcast(np.expand_dims(x, axis + 1), (*before, extent, int(repeats), *after))
     return reshape(spread, (*before, extent * int(repeats), *after)).copy()
 
 
@@ -202,13 +203,13 @@ def _tile(A: Tracer, reps: Any) -> Any:
 
 
 @implements(np.pad)
-def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
+def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
     x = lift(array).copy()
     widths = np.broadcast_to(pad_width, (x.ndim, 2)).tolist()
     if mode in ("edge", "reflect", "symmetric", "wrap"):
         for axis, width in enumerate(widths):
             if any(width):
-                x = np.take(x, np.pad(np.arange(x.shape[axis]), width, mode), axis)  # type: ignore[call-overload]
+                x = np.take(x, np.pad(np.arange(x.shape[axis]), width, mode), axis)
         return x
     if mode != "constant":
         raise ValueError("the modes are constant, edge, reflect, symmetric and wrap")
@@ -223,17 +224,17 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values:
 
 
 @implements(np.tril)
-def _tril(m: Tracer, k: int = 0) -> Any:
-    return np.where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, m.dtype.type(0))
+def _tril(m: Any, k: int = 0) -> Any:
+    return np.where(np.tri(m.shape[-2], m.shape[-1], k=k, dtype=bool), m, m.dtype.type(0))
 
 
 @implements(np.triu)
-def _triu(m: Tracer, k: int = 0) -> Any:
-    return np.where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), m.dtype.type(0), m)
+def _triu(m: Any, k: int = 0) -> Any:
+    return np.where(np.tri(m.shape[-2], m.shape[-1], k=k - 1, dtype=bool), m.dtype.type(0), m)
 
 
 @implements(np.diagonal, "diagonal")
-def _diagonal(a: Tracer, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+def _diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     x = np.moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
     rows, columns = x.shape[-2:]
     flat = x.reshape(*x.shape[:-2], rows * columns)

@@ -43,7 +43,8 @@ def trace_call(
             returned = fn(*traced_args, **traced_kwargs)
         except ValueError as error:  # NumPy wraps what it gets from `plain[0] = traced`
             raise error.__cause__ if isinstance(error.__cause__, TraceError) else error from None
-        if flatten((traced_args, traced_kwargs), after := []) != skeleton or any(
+        after: list[Any] = []
+        if flatten((traced_args, traced_kwargs), after) != skeleton or any(
             old is not new for old, new in zip(tracers, after, strict=True)
         ):
             raise TraceError(

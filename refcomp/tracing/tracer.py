@@ -224,7 +224,7 @@ def lift(x: Any) -> Tracer:
     if isinstance(x, Tracer):
         return x
     if is_traced(x):
-        return HANDLERS[np.stack](x)  # type: ignore[no-any-return]
+        return lift(HANDLERS[np.stack](x))
     recording = ACTIVE.get()
     if recording is None:
         raise refuse("a traced array is used after its trace ended", "Return it instead.")
@@ -246,9 +246,8 @@ def cast(x: Any, dtype: Any) -> Tracer:
     if type(x) in (bool, int, float):
         with np.errstate(over="ignore"):
             return lift(np.array(x, dtype))
-    x = lift(x)
-    if x.dtype == dtype:
-        return x
+    if (x := lift(x)).dtype == dtype:
+        return lift(x)
     if np.dtype(dtype) == np.float16:
         raise refuse(f"NumPy computes this on {x.dtype} in float16", "Use .astype(np.float32).")
     return emit("cast", x, dtype=np.dtype(dtype).name)

@@ -66,6 +66,7 @@ def paths(skeleton: Any, prefix: str = "") -> Iterator[str]:
     if skeleton is ARRAY:
         yield prefix
     elif isinstance(skeleton, Branch):
-        keys = skeleton.keys or getattr(skeleton.kind, "_fields", range(len(skeleton.children)))
+        fields: Any = getattr(skeleton.kind, "_fields", range(len(skeleton.children)))
+        keys = skeleton.keys or fields
         for key, child in zip(keys, skeleton.children, strict=True):
             yield from paths(child, f"{prefix}.{key}" if prefix else str(key))

@@ -48,7 +48,7 @@ def test_a_long_chain_is_cut():
         (lambda x: (lambda e: (e + 1, e * 2))(np.exp(x)), "2 kernels read it"),
         (lambda x: x @ W + x @ W.T, "already shaped for its matmul"),
         (lambda x: (x @ W).sum(), "cannot be its epilogue"),
-        (lambda x: (x @ W + 1).sum(), "ends the epilogue"),
+        (lambda x: (x @ W + 1).sum(), "completes the epilogue"),
         (lambda x: x.sum(0) + x.sum(1), "reduces along other axes"),
         (lambda x: rc.layout.pin(x + 1, (1, 0)) * 2, "stored in the order"),
         (lambda x: x[[1, 2, 3]][:1], "every index must be checked"),

@@ -10,10 +10,14 @@ SETUP = """
     import numpy as np, numba, refcomp as rc
 
     x = np.arange(600_000.0).reshape(600, -1)
-    program = rc.compile(rc.trace(lambda x: (x + 1).T.cumsum(0) + x.T * 2, x), fuse=False, threads=2, streams=2)
+
+    def fn(x):
+        return (x + 1).T.cumsum(0) + x.T * 2
+
+    program = rc.compile(rc.trace(fn, x), fuse=False, threads=2, streams=2)
 
     def check(n):
-        return all((program(x + n) == (x + n + 1).T.cumsum(0) + (x + n).T * 2).all() for _ in range(10))
+        return all((program(x + n) == fn(x + n)).all() for _ in range(10))
 
     assert check(0)
 """

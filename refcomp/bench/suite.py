@@ -1,0 +1,90 @@
+"""One workload, timed on every runtime that is installed.
+
+Answers are checked before anything is timed. The runtimes then take turns, round after round, and
+each round gives one ratio: a machine's speed drifts, but two turns in a row see much the same one.
+"""
+
+from __future__ import annotations
+
+import statistics
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from refcomp.bench.contenders import Contender, can_run
+from refcomp.bench.workloads import Workload
+from refcomp.ir.errors import RefcompError
+
+PEERS = ("onnxruntime", "torch", "numpy")
+TOLERANCE = 1e-4  # of the largest output
+TURN_SECONDS = 0.15
+PAUSE_SECONDS = 0.1  # for the last runtime's threads to stop spinning
+
+
+class Disagreement(RefcompError):
+    """Two runtimes gave different answers, so their times would mean nothing."""
+
+
+def measure(workload: Workload, peers: Sequence[str], threads: int, rounds: int) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory(prefix="refcomp-bench-") as folder, ExitStack() as stack:
+        file = workload.onnx_file(Path(folder))
+
+        def start(name: str) -> Contender:
+            env = {"REFCOMP_CACHE_DIR": folder} if name == "refcomp" else {}
+            contender = Contender.start(name, workload, file, threads, env)
+            stack.callback(contender.stop)
+            return contender
+
+        cold = start("refcomp")  # fills an empty cache, for the next process to load
+        cold.stop()
+        ours, *others = everyone = [start(n) for n in ("refcomp", *peers) if can_run(n, workload)]
+        for other in others:
+            error = np.abs(ours.answer - other.answer).max() / np.abs(other.answer).max()
+            if not error <= TOLERANCE:
+                raise Disagreement(f"on {workload}, refcomp and {other.name} differ by {error:.1e}")
+        times: dict[str, list[float]] = {contender.name: [] for contender in everyone}
+        for turn in range(rounds):
+            for contender in everyone[:: -1 if turn % 2 else 1]:
+                time.sleep(PAUSE_SECONDS)
+                times[contender.name].append(contender.time(TURN_SECONDS))
+    row = {
+        "workload": workload.name,
+        "sizes": list(workload.sizes),
+        "seconds": {name: statistics.median(rounds) for name, rounds in times.items()},
+        "peak_bytes": {c.name: c.facts["peak_bytes"] for c in everyone},
+        "cold_seconds": cold.facts["prepare_seconds"],
+        "cached_seconds": ours.facts["prepare_seconds"],
+        **{
+            key: ours.facts[key]
+            for key in ("import_seconds", "operations", "bytes", "arena_over_live")
+        },
+    }
+    return row | (_ratios(times) if others else {})
+
+
+def _ratios(times: dict[str, list[float]]) -> dict[str, Any]:
+    """refcomp's time over each peer's. Below 1, refcomp is faster."""
+    ours = times.pop("refcomp")
+    each = {
+        name: [a / b for a, b in zip(ours, theirs, strict=True)] for name, theirs in times.items()
+    }
+    medians = {name: statistics.median(ratios) for name, ratios in each.items()}
+    fastest = max(medians, key=medians.__getitem__)
+    low, _, high = statistics.quantiles(each[fastest], n=4)
+    return {"ratios": medians, "peer": fastest, "ratio": medians[fastest], "spread": [low, high]}
+
+
+def roofline_share(row: dict[str, Any], gflops: float, gbytes_per_second: float) -> float:
+    """The least time that the machine's arithmetic or its memory allows, over the time taken."""
+    least = max(row["operations"] / gflops, row["bytes"] / gbytes_per_second) / 1e9
+    return float(least / row["seconds"]["refcomp"])
+
+
+def geometric_mean(rows: Sequence[dict[str, Any]]) -> float | None:
+    ratios = [row["ratio"] for row in rows if "ratio" in row]
+    return statistics.geometric_mean(ratios) if ratios else None
