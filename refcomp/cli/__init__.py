@@ -7,7 +7,7 @@ import sys
 import typer
 
 import refcomp
-from refcomp.cli import bench, cache, check, demo, export, profile, run, show
+from refcomp.cli import bench, cache, check, compare, demo, export, profile, run, show
 from refcomp.ir.errors import RefcompError
 
 app = typer.Typer(
@@ -38,6 +38,7 @@ app.command()(demo.demo)
 app.command()(run.run)
 app.command()(show.show)
 app.command()(check.check)
+app.command()(compare.compare)
 app.command()(export.export)
 app.command()(profile.profile)
 app.command()(bench.bench)

@@ -1,0 +1,114 @@
+"""`refcomp compare`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from refcomp.bench.compare import ROUNDS, Row, compare_layouts, compare_schedules, compare_streams
+from refcomp.cli import models, output
+from refcomp.compiler import STAGES, Schedule, to_kernels
+from refcomp.ir import Graph
+from refcomp.ir.errors import InputError
+from refcomp.loops import Nest
+from refcomp.passes import DEFAULT
+from refcomp.scripts import blaming_script, load_function
+
+HEADINGS = {"seconds": "measured", "cost": "counted cost"}
+
+
+def compare(
+    model: models.Model,
+    schedules: Annotated[
+        bool, typer.Option("--schedules", help="From no schedule up to the default.")
+    ] = False,
+    layouts: Annotated[bool, typer.Option("--layouts", help="Every layout policy.")] = False,
+    streams: Annotated[
+        bool, typer.Option("--streams", help="One stream, then every scheduler.")
+    ] = False,
+    own: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--schedule",
+            help="[KERNEL=]FILE.py:FUNCTION, from a nest to a nest. Each adds a row.",
+        ),
+    ] = None,
+    count: Annotated[int, typer.Option(min=2, help="How many streams to compare with one.")] = 2,
+    rounds: Annotated[int, typer.Option(min=1, help="Turns that each variant is timed.")] = ROUNDS,
+    inputs: models.Inputs = None,
+    threads: models.Threads = None,
+    seed: models.Seed = 0,
+    plugins: models.Plugins = None,
+    json: models.JsonFile = None,
+) -> None:
+    """Check and time a model under different schedules, layout policies or stream schedulers."""
+    if (schedules or bool(own)) + layouts + streams != 1:
+        raise InputError("choose one of --schedules, --layouts and --streams")
+    graph, arrays = models.open_model(model, inputs, plugins, seed)
+    chosen = {spec: _own_schedule(graph, spec) for spec in own or ()}
+    with output.showing_progress() as hook:
+        options: dict[str, Any] = {"rounds": rounds, "threads": threads, "hook": hook}
+        if layouts:
+            rows = compare_layouts(graph, arrays, **options)
+        elif streams:
+            rows = compare_streams(graph, arrays, count, **options)
+        else:
+            rows = compare_schedules(graph, arrays, chosen, **options)
+    _print(rows)
+    output.write_json(json, rows)
+    if not all(row["agrees"] for row in rows):
+        raise typer.Exit(1)
+
+
+def _own_schedule(graph: Graph, spec: str) -> dict[str, Schedule]:
+    kernel, _, source = spec.rpartition("=")
+    function = load_function(source)
+    if not kernel:
+        kernels, _ = to_kernels(graph, "cost", True, DEFAULT, {}, STAGES, lambda *_: None)
+        names = [node.name for node in kernels.nodes]
+        if len(names) != 1:
+            raise InputError(
+                f"say which kernel to schedule, as --schedule KERNEL={spec}. "
+                f"They are: {', '.join(names) or 'none'}"
+            )
+        (kernel,) = names
+
+    def schedule(nest: Nest) -> Any:
+        with blaming_script(source.rpartition(":")[0]):
+            return function(nest)
+
+    return {kernel: schedule}
+
+
+def _print(rows: Sequence[Row]) -> None:
+    keys = [key for key in rows[0] if key not in ("difference", "sampled")]
+    headings = [HEADINGS.get(key, key.replace("_", " ")) for key in keys]
+    output.print_table(headings, [[_cell(row, key) for key in keys] for row in rows], left=2)
+    if any(row.get("sampled") for row in rows):
+        print("~ estimated from a sample of the run")
+    for row in rows:
+        if not row["agrees"]:
+            print(f"\n{row[keys[0]]} disagrees with the interpreter:\n{row['difference']}")
+
+
+def _cell(row: Row, key: str) -> str:
+    match key, row[key]:
+        case "agrees", agrees:
+            return "yes" if agrees else "NO"
+        case "seconds" | "predicted", seconds:
+            return f"{1000 * seconds:#.3g} ms" if seconds < 0.0999 else f"{1000 * seconds:,.0f} ms"
+        case "speedup", ratio:
+            return f"{ratio:.2f}x"
+        case _, int(count):
+            return "~" * (key == "misses" and row["sampled"]) + _short(count)
+    return str(row[key])
+
+
+def _short(count: int) -> str:
+    """Three figures, so that a table fits in 80 columns. The JSON has them all."""
+    for size, unit in ((10**9, "G"), (10**6, "M"), (10**3, "k")):
+        if count >= size:
+            return f"{count / size:.{max(0, 3 - len(str(count // size)))}f}{unit}"
+    return str(count)
