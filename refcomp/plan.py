@@ -7,7 +7,7 @@ buffer lies. A Program runs a plan, an export writes one out, and the profiler r
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -57,7 +57,13 @@ class Plan:
     arena: Arena
 
 
-def make_plan(graph: Graph, nests: Mapping[str, Nest], streams: StreamPlan, threads: int) -> Plan:
+def make_plan(
+    graph: Graph,
+    nests: Mapping[str, Nest],
+    streams: StreamPlan,
+    threads: int,
+    planner: Callable[..., Arena] = plan_memory,
+) -> Plan:
     names = Names(value.name for value in graph.values)
     kinds: dict[Value, Kind] = dict.fromkeys(graph.values, "temporary")
     kinds.update(dict.fromkeys(graph.inputs, "input"))
@@ -81,7 +87,8 @@ def make_plan(graph: Graph, nests: Mapping[str, Nest], streams: StreamPlan, thre
                 after = (len(launches) - 1,)
         ends[name] = after
     ins, outs = (tuple(slots[v] for v in values) for values in (graph.inputs, graph.outputs))
-    return Plan(graph, nests, ins, outs, tuple(setup), tuple(launches), streams, _arena(launches))
+    arena = _arena(launches, planner)
+    return Plan(graph, nests, ins, outs, tuple(setup), tuple(launches), streams, arena)
 
 
 def _launch(
@@ -106,11 +113,11 @@ def _launch(
     return Launch(kernel, routine, tuple(args), tasks)
 
 
-def _arena(launches: list[Launch]) -> Arena:
+def _arena(launches: list[Launch], planner: Callable[..., Arena]) -> Arena:
     touched: dict[Slot, list[int]] = defaultdict(list)
     for position, launch in enumerate(launches):
         for slot in launch.args:
             if slot.kind == "temporary":
                 touched[slot].append(position)
     lifetimes = [Lifetime(slot.name, slot.type.nbytes, steps) for slot, steps in touched.items()]
-    return plan_memory(lifetimes, [launch.after for launch in launches])
+    return planner(lifetimes, [launch.after for launch in launches])
