@@ -7,7 +7,19 @@ import sys
 import typer
 
 import refcomp
-from refcomp.cli import bench, cache, check, compare, demo, export, profile, run, show
+from refcomp.cli import (
+    bench,
+    cache,
+    check,
+    compare,
+    course,
+    demo,
+    doctor,
+    export,
+    profile,
+    run,
+    show,
+)
 from refcomp.ir.errors import RefcompError
 
 app = typer.Typer(
@@ -42,7 +54,9 @@ app.command()(compare.compare)
 app.command()(export.export)
 app.command()(profile.profile)
 app.command()(bench.bench)
+app.add_typer(course.app, name="course")
 app.command()(cache.cache)
+app.command()(doctor.doctor)
 
 
 def main() -> None:

@@ -1,0 +1,51 @@
+"""Lab 7: lowering to loops. The task is in README.md."""
+
+from dataclasses import replace
+
+import numpy as np
+
+import refcomp as rc
+from refcomp.loops.index import Index
+from refcomp.loops.stage import Apply, Load, Loop, Reduction, Stage
+
+
+def lower_negative(a, out):
+    """An example: out = -a."""
+    loops = tuple(Loop(f"i{axis}", extent) for axis, extent in enumerate(out.type.shape))
+    index = tuple(loop.var for loop in loops)
+    body = (Load("a_v", a, index), Apply("minus", "negative", ("a_v",), out.type.dtype))
+    return Stage(out, loops, index, body, "minus")
+
+
+def lower_binary(op, a, b, out):
+    """out = op(a, b), where `op` is a name such as "add"."""
+    raise NotImplementedError
+
+
+def lower_sum(a, axes, out):
+    """out = a.sum(axes)."""
+    raise NotImplementedError
+
+
+def lower_matmul(a, b, out):
+    """out = a @ b."""
+    raise NotImplementedError
+
+
+def lower_causal(a, b, out):
+    """out = np.tril(a) @ b, without reading above the diagonal of `a`."""
+    raise NotImplementedError
+
+
+if __name__ == "__main__":
+    from refcomp.course.plugs import lowering_stage
+
+    def layer(x, w, bias):
+        return (x @ w + bias).sum(axis=1)
+
+    inputs = [np.ones(shape, "float32") for shape in [(2, 4), (4, 8), (8,)]]
+    stage = lowering_stage(lower_binary, lower_sum, lower_matmul)
+    program = rc.compile(rc.trace(layer, *inputs), fuse=False, stages={"lower": stage})
+    for kernel in program.graph.nodes:
+        print(stage(kernel.attrs["body"]), end="\n\n")
+    print("Compiled:", program(*inputs), "NumPy:", layer(*inputs))

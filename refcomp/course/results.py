@@ -1,0 +1,77 @@
+"""Marks, as text for a student and as `results.json` for Gradescope."""
+
+from __future__ import annotations
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+FORMAT, VERSION = "refcomp-results", 1
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One part's score. `problem` says what went wrong, and is empty at full marks."""
+
+    lab: int
+    part: int
+    title: str
+    score: int
+    max_score: int
+    problem: str = ""
+
+    @property
+    def number(self) -> str:
+        return f"{self.lab}.{self.part}"
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    marks: tuple[Mark, ...]
+
+    @property
+    def score(self) -> int:
+        return sum(mark.score for mark in self.marks)
+
+    @property
+    def max_score(self) -> int:
+        return sum(mark.max_score for mark in self.marks)
+
+    @property
+    def ok(self) -> bool:
+        return self.score == self.max_score
+
+    def to_dict(self) -> dict[str, Any]:
+        """Gradescope's `results.json`."""
+        tests = [
+            {
+                "number": mark.number,
+                "name": mark.title,
+                "score": mark.score,
+                "max_score": mark.max_score,
+                "status": "failed" if mark.problem else "passed",
+                "output": mark.problem,
+                "output_format": "text",
+                "visibility": "visible",
+            }
+            for mark in self.marks
+        ]
+        extra = {"format": FORMAT, "version": VERSION}
+        return {"score": self.score, "tests": tests, "extra_data": extra}
+
+    def lines(self) -> list[str]:
+        """A line for each part, and its problem unless the part before had the same one."""
+        lines, last = [], ""
+        for mark in self.marks:
+            verdict = "FAIL" if mark.problem else "ok"
+            lines.append(
+                f"{verdict:4} {mark.number:>5}  {mark.score}/{mark.max_score}  {mark.title}"
+            )
+            if mark.problem:
+                problem = "as above" if mark.problem == last else mark.problem
+                lines.append(textwrap.indent(problem, " " * 12))
+            last = mark.problem
+        return lines
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.lines(), f"Score: {self.score}/{self.max_score}"])
