@@ -7,19 +7,19 @@ serves them all. They test `if LISTENERS:` first, so a run that nobody watches p
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, Literal, TypeAlias
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 __all__ = ["LISTENERS", "Event", "announce", "listening"]
 
 Kind: TypeAlias = Literal["run_start", "op_start", "before_kernel", "after_kernel", "op_end"]
+NO_DETAILS: Mapping[str, Any] = MappingProxyType({})
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(NamedTuple):  # which is several times quicker to make than a frozen dataclass
     """One moment of a run. Between `op_start` and `before_kernel`, an op is waiting."""
 
     kind: Kind
@@ -28,7 +28,7 @@ class Event:
     stream: int
     thread: int
     source: Any  # the Graph, Program or Engine that is running
-    details: Mapping[str, Any] = field(default_factory=dict)
+    details: Mapping[str, Any] = NO_DETAILS
 
 
 Listener: TypeAlias = Callable[[Event], object]
@@ -48,9 +48,13 @@ def announce(
     """Tell every listener. Give `time` and `thread` to replay what native code recorded."""
     time = perf_counter() if time is None else time
     thread = threading.get_ident() if thread is None else thread
-    event = Event(kind, op, time, stream, thread, source, details or {})
+    deliver([Event(kind, op, time, stream, thread, source, details or NO_DETAILS)])
+
+
+def deliver(events: Sequence[Event]) -> None:
     for listener in tuple(LISTENERS):  # a copy, since another thread may stop listening
-        listener(event)
+        for event in events:
+            listener(event)
 
 
 @contextmanager
