@@ -4,7 +4,7 @@ from refcomp import events, layout, loops, nn, passes, profiler, report, streams
 from refcomp.api import jit
 from refcomp.compiler import OBSERVERS as _OBSERVERS
 from refcomp.compiler import compile
-from refcomp.difftest import check
+from refcomp.difftest import check, fuzz
 from refcomp.exports import export
 from refcomp.files import load, save
 from refcomp.interpreter import interpret
@@ -50,6 +50,7 @@ __all__ = [
     "define_op",
     "events",
     "export",
+    "fuzz",
     "interpret",
     "jit",
     "layout",

@@ -16,6 +16,7 @@ from refcomp.cli import (
     demo,
     doctor,
     export,
+    fuzz,
     profile,
     run,
     show,
@@ -50,6 +51,7 @@ app.command()(demo.demo)
 app.command()(run.run)
 app.command()(show.show)
 app.command()(check.check)
+app.command()(fuzz.fuzz)
 app.command()(compare.compare)
 app.command()(export.export)
 app.command()(profile.profile)

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from refcomp.runtime.program import Program
 
 MOST_EVALUATED = 1_000_000  # steps of the nest evaluator, to place a fault: some seconds
-MOST_RACED = 20_000  # steps, to look for a race in a user's schedule that gave the right answer
+MOST_RACED = 3_000  # steps, to look for a race in a user's schedule that gave the right answer
 MOST_EDGE_WORK = 10_000_000  # operations; a larger graph is run on ordinary numbers only
 FOLLOWS = {"layout": "fuse", "fuse": "lower", "lower": "schedule", "schedule": "streams"}
 FOLLOWS |= {"streams": "plan", "plan": "codegen", "generate": "codegen", "compile": "codegen"}
@@ -139,11 +139,15 @@ def check_pair(before: Graph, after: Graph, trials: Sequence[Sequence[Array]]) -
 
 
 def check_levels(
-    graph: Graph | Nest, trials: Sequence[Sequence[Array]], options: Any, locate: bool = True
+    graph: Graph | Nest,
+    trials: Sequence[Sequence[Array]],
+    options: Any,
+    locate: bool = True,
+    compiles: bool = True,
 ) -> Report:
-    """`locate` spends more compiles to find the op at fault inside a kernel."""
+    """Without `locate`, a wrong kernel is not looked into. Without `compiles`, only passes run."""
     options = {**options, "passes": tuple(options.get("passes", DEFAULT))}
-    levels = _Levels(graph, trials, options, locate)
+    levels = _Levels(graph, trials, options, locate, compiles)
     try:
         program = levels.compile()
         for trial, reference in zip(trials, levels.runs, strict=True):
@@ -162,11 +166,17 @@ class _Found(BaseException):
 
 class _Levels:
     def __init__(
-        self, graph: Graph | Nest, trials: Sequence[Sequence[Array]], options: Any, locate: bool
+        self,
+        graph: Graph | Nest,
+        trials: Sequence[Sequence[Array]],
+        options: Any,
+        locate: bool,
+        compiles: bool,
     ) -> None:
         self.given, self.trials, self.options, self.locate = graph, trials, options, locate
         self.graph = graph.graph if isinstance(graph, Nest) else graph
         self.runs = [Run.of(self.graph, trial) for trial in trials]
+        self.compiles = compiles
         self.agreed: list[str] = []
         self.lowered: dict[str, Nest] = {}
         self.alone: dict[str, Program] = {}
@@ -192,13 +202,7 @@ class _Levels:
     def after_stage(self, stage: str, result: Any) -> None:
         self.running = None  # an error in the checker is no stage's fault
         if isinstance(result, Graph) and stage != "input":
-            for n, trial in enumerate(
-                self.trials
-                if result.nodes != self.graph.nodes
-                or result.outputs != self.graph.outputs
-                or result.inputs != self.graph.inputs
-                else ()
-            ):
+            for n, trial in enumerate(self.trials if _parts(result) != _parts(self.graph) else ()):
                 self.runs[n], difference = _step(self.graph, result, trial, self.runs[n])
                 self.blame(stage, difference, trial)
             if stage == "layout":
@@ -213,6 +217,8 @@ class _Levels:
             self.blame("plan", hazards.shared_memory(result))
         if hook := self.options.get("hook"):
             hook(stage, result)
+        if not self.compiles and not self.passes:
+            raise _Found(Report(tuple(self.agreed)))
         self.running = FOLLOWS.get(stage) or [*self.passes, "layout"][0]
 
     def check_program(self, program: Program, inputs: Sequence[Array], reference: Run) -> None:
@@ -248,11 +254,14 @@ class _Levels:
     ) -> Array:
         body, nest = node.attrs["body"], program.plan.nests[node.name]
         own = isinstance(self.given, Nest) or node.name in (self.options.get("schedules") or ())
+        own = own or "schedule" in (self.options.get("stages") or ())
         tolerance = ANY_ORDER if own else STRICT
         found, difference = _attempt(self.alone[node.name], body, operands, tolerance)
         raced = own and any(nest.loop(name).kind == "parallel" for name in nest.loops)
         if not difference and not (raced and _steps(nest) <= MOST_RACED):
             return found
+        if not self.locate:
+            self.blame("a kernel", difference, inputs)
         plain = self.lowered.get(node.name) or lower(body)
         for stage, level, allowed in (("lower", plain, ANY_ORDER), ("schedule", nest, tolerance)):
             if stage == "lower" and not difference:
@@ -268,11 +277,12 @@ class _Levels:
                         f"{stage} or codegen",
                         replace(wrong, problem=f"{wrong.problem}\n{note}"),
                     )
-                self.blame(stage, wrong, inputs)
+                self.blame(stage, _with_steps(wrong, level), inputs)
         if difference:
-            self.blame(
-                "codegen", self.first_op(program, body, operands, False) or difference, inputs
+            difference = self.first_op(program, body, operands, False) or _with_steps(
+                difference, nest
             )
+            self.blame("codegen", difference, inputs)
         return found
 
     def first_op(
@@ -280,7 +290,7 @@ class _Levels:
     ) -> Difference | None:
         """Cut the kernel short at each of its ops in turn, until the fault shows."""
         stage = {**STAGES, **(self.options.get("stages") or {})}
-        for node in body.nodes[:-1] if self.locate else ():
+        for node in body.nodes[:-1]:
             part = eliminate_dead_code(replace(body, outputs=(node.result,), output_names=()))
             try:
                 nest = stage["lower"](part)
@@ -294,6 +304,10 @@ class _Levels:
             if difference := _attempt(runner, part, operands, ANY_ORDER)[1]:
                 return difference
         return None
+
+
+def _parts(graph: Graph) -> object:
+    return graph.inputs, graph.nodes, graph.outputs
 
 
 def _step(
@@ -328,6 +342,11 @@ def _alone(nest: Nest, program: Program) -> Program:
         return replace(plan, arena=replace(plan.arena, offsets=offsets, size=size))
 
     return compile(nest, target=program.target, stages={"plan": unshared})
+
+
+def _with_steps(difference: Difference, nest: Nest) -> Difference:
+    steps = f"\nthe schedule: {'.'.join(nest.steps)}" * bool(nest.steps)
+    return replace(difference, problem=difference.problem + steps)
 
 
 def _steps(nest: Nest) -> int:

@@ -156,13 +156,11 @@ def _composite(node: Node, xs: list[Bounds], value: Array, tolerance: Tolerance)
 
 def _extreme(node: Node, xs: list[Bounds], value: Array) -> Bounds:
     """max and min rise with every operand. Which zero wins a tie is unspecified."""
-    ends = []
-    for part in ("low", "high"):
-        operands = [getattr(x, part) for x in xs]
-        ends.append(end := evaluate(node, operands))
-        for zero in np.array([-0.0, 0.0], value.dtype) if value.dtype.kind == "f" else ():
-            offered = _reach(node, [same(x, zero) for x in operands])
-            ends.append(np.where((end == 0) & offered, zero, end))
+    low, high = (evaluate(node, [getattr(x, part) for x in xs]) for part in ("low", "high"))
+    ends = [low, high]
+    for zero in np.array([-0.0, 0.0], value.dtype) if value.dtype.kind == "f" else ():
+        offered = _reach(node, [same(x.nearest(zero), zero) for x in xs])
+        ends.append(np.where((low <= 0) & (high >= 0) & offered, zero, value))
     return Bounds.around(value, ends, _reach(node, [x.free for x in xs]))
 
 

@@ -1,0 +1,302 @@
+"""A campaign: try many graphs, then shrink one failure for each cause.
+
+Graph `n` depends only on the seed and on `n`, and verdicts are taken in order. So it does not matter
+which process or machine tries a graph, and all that a campaign needs to resume is how far it got.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import json
+import os
+import re
+import time
+import uuid
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from refcomp.difftest import worker
+from refcomp.difftest.blame import Report
+from refcomp.difftest.case import Case
+from refcomp.difftest.findings import VERSION, Finding, attempt, save_finding
+from refcomp.difftest.generator import choose, generate
+from refcomp.difftest.shrinker import shrink
+from refcomp.difftest.targets import Target, find_function, find_target
+from refcomp.difftest.trial import Subject, own_ops
+from refcomp.difftest.verdict import Difference
+from refcomp.disk import PathLike, read_text, write_atomically
+from refcomp.extras import require_extra
+from refcomp.ir.errors import InputError, RefcompError
+from refcomp.passes import Pass
+
+SAVE_SECONDS = 1
+MOST_TRIES = {"hang": 8, "crash": 40}  # to shrink one; each try that fails costs a new worker
+
+
+@dataclass(repr=False)
+class Campaign:
+    """How a campaign went, or is going."""
+
+    seed: int
+    graphs: int = 0
+    """How many have been tried."""
+    failures: dict[int, str] = field(default_factory=dict)
+    """From a failing graph's number to its symptom."""
+    coverage: Counter[str] = field(default_factory=Counter)
+    """How many graphs had each op, dtype, setting, schedule step and feature of a plan."""
+    findings: list[Finding] = field(default_factory=list)
+    resumed: int = 0
+    """How many graphs an earlier, interrupted run had tried."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures
+
+    @property
+    def changed(self) -> int:
+        """How many graphs the passes under test changed. The others tested nothing."""
+        return self.coverage["changed"]
+
+    @property
+    def refused(self) -> int:
+        """How many graphs the target refused."""
+        return self.coverage["refused"]
+
+    def covered(self, sort: str) -> dict[str, int]:
+        """The counts of one sort: op, dtype, setting, step or plan."""
+        parts = [(key.partition(" "), n) for key, n in sorted(self.coverage.items())]
+        return {name: n for (first, _, name), n in parts if first == sort}
+
+    def __str__(self) -> str:
+        counts = self.coverage
+        lines = [
+            f"graphs: {self.graphs:,} from seed {self.seed}; failed: {len(self.failures):,}; "
+            f"findings: {len(self.findings)}",
+            f"covered: {len(self.covered('op'))} ops, {len(self.covered('dtype'))} dtypes; "
+            f"{counts['finite results']:,} of {counts['results']:,} results were at least 90% finite",
+        ]
+        if "changed" in counts:
+            advice = " Nothing was tested: choose the ops that it looks for." * (not self.changed)
+            lines += [f"the pass changed {self.changed:,} of {self.graphs:,} graphs.{advice}"]
+        if self.refused or counts["not exported"]:
+            lines += [
+                f"refused by the target: {self.refused:,}; not exported: {counts['not exported']:,}"
+            ]
+        for n, finding in enumerate(self.findings, 1):
+            lines += [f"\nfinding {n}, in {len(finding.graphs):,} of the graphs: {finding}"]
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+
+def fuzz(
+    graphs: int = 100,
+    seed: int = 0,
+    *,
+    ops: Iterable[str] | None = None,
+    dtypes: Iterable[Any] | None = None,
+    passes: Pass | str | Iterable[Pass | str] = (),
+    against: str | Target | None = None,
+    folder: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    timeout: float = 120,
+    seconds: float | None = None,
+    first: bool = False,
+    setup: Callable[[], object] | None = None,
+    progress: Callable[[Campaign], object] | None = None,
+) -> Campaign:
+    """Test the compiler, your own passes or another system on random graphs.
+
+    Args:
+        graphs: How many to try.
+        seed: The same seed gives the same graphs and the same findings.
+        ops: The ops to build them from. The default is all, your own included.
+        dtypes: The dtypes of their data.
+        passes: Test these passes. The interpreter judges them, so nothing is compiled.
+        against: Test this system: "onnxruntime", "tvm", "module:function" or a function.
+        folder: Where to save findings, and the progress from which a campaign resumes.
+        workers: Local processes. The default is one for each core, up to eight.
+        scheduler: The address of a Dask scheduler, whose workers then try the graphs.
+        timeout: The seconds after which one graph counts as a hang.
+        seconds: Stop trying new graphs after this long. The same call then resumes.
+        first: Stop at the first failure.
+        setup: Called in each worker as it starts.
+        progress: Called with the campaign after each graph and each finding.
+    """
+    for name, number, least in (("graphs", graphs, 1), ("seed", seed, 0), ("workers", workers, 1)):
+        if (type(number) is not int or number < least) and (name, number) != ("workers", None):
+            raise InputError(f"{name} must be a whole number from {least} up, not {number!r}")
+    if not 0 < timeout < 1e9:
+        raise InputError(f"timeout must be a number of seconds above 0, not {timeout!r}")
+    functions = [find_function(f) if isinstance(f, str) else f for f in _listed(passes)]
+    if functions and against:
+        raise InputError("a campaign tests either passes or another system, not both")
+    subject = Subject(functions, find_target(against) if against else None, own_ops(), setup)
+    names, types = choose(_listed(ops), _listed(dtypes))
+    recipe = seed, names, [dtype.name for dtype in types]
+    job = worker.Job(uuid.uuid4().hex, worker.pack(subject), timeout)
+    record = _Record(folder, recipe, subject)
+    campaign, tell = record.resume(seed, graphs), progress or (lambda campaign: None)
+    started, finished = time.monotonic(), False
+    try:
+        with _executor(job, workers, scheduler) as (submit, ahead):
+            pending: deque[Any] = deque()
+            while campaign.graphs < graphs and not (first and campaign.failures):
+                for n in range(
+                    campaign.graphs + len(pending), min(campaign.graphs + ahead, graphs)
+                ):
+                    pending.append(submit(_try, job, recipe, n))
+                symptom, covered = pending.popleft().result()
+                campaign.failures.update({campaign.graphs: symptom} if symptom else {})
+                campaign.coverage.update(covered)
+                campaign.graphs += 1
+                record.save(campaign, every=SAVE_SECONDS)
+                tell(campaign)
+                if seconds is not None and time.monotonic() - started > seconds:
+                    break
+        record.save(campaign)
+        for finding in _findings(job, recipe, campaign.failures):
+            if record.folder:
+                finding = save_finding(finding, subject, record.folder, seed, timeout)
+            campaign.findings.append(finding)
+            tell(campaign)
+        finished = campaign.graphs == graphs or (first and not campaign.ok)
+    finally:
+        worker.dismiss(job.name)
+        record.save(campaign, finished=finished)
+    return campaign
+
+
+def _listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str) or callable(given) else list(given or ())
+
+
+def _case(subject: Subject | None, recipe: Any, n: int) -> Case:
+    seed, ops, dtypes = recipe
+    return generate(f"{seed}/{n}", ops, dtypes)
+
+
+def _try(job: worker.Job, recipe: Any, n: int) -> tuple[str, Counter[str]]:
+    try:
+        case = worker.call(job, _case, recipe, n)
+    except worker.Lost as lost:
+        raise RefcompError(f"graph {n} could not be made: {lost.args[1]}") from None
+    report, covered = attempt(job, case, False)
+    return _symptom(report), covered
+
+
+def _symptom(report: Report) -> str:
+    """What must stay the same while a case shrinks: the stage, and any exception's place."""
+    raised = re.match(r"\w+ at \S+:\d+", report.difference.problem if report.difference else "")
+    return f"{report.stage}: {raised[0]}" if raised else report.stage or ""
+
+
+def _findings(job: worker.Job, recipe: Any, failures: dict[int, str]) -> Iterator[Finding]:
+    """A failure joins a finding that has its symptom, and whose few ops it contains."""
+    left = {n: _case(None, recipe, n) for n in sorted(failures)}
+    while left:
+        n = next(iter(left))
+        symptom, case = failures[n], left.pop(n)
+
+        def fails(case: Case, symptom: str = symptom) -> bool:
+            return _symptom(attempt(job, case, False)[0]) == symptom
+
+        small = shrink(case, fails, MOST_TRIES.get(symptom, 200))
+        report = attempt(job, small, True)[0]
+        if report.ok:
+            note = Difference("it failed once, and not when it was tried again")
+            report = Report((), symptom.partition(":")[0], note, small.inputs)
+        needs = _ops(small)
+        alike = [m for m in left if failures[m] == symptom and needs <= _ops(left[m])]
+        left = {m: other for m, other in left.items() if m not in alike}
+        yield Finding(report, small, (n, *alike))
+
+
+def _ops(case: Case) -> set[str]:
+    return {node.op for node in case.graph.nodes}
+
+
+@contextmanager
+def _executor(
+    job: worker.Job, workers: int | None, scheduler: str | None
+) -> Iterator[tuple[Any, int]]:
+    """A function that submits a task, and how many tasks to keep in flight."""
+    if scheduler is None:
+        count = workers or min(os.cpu_count() or 1, 8)
+        pool = ThreadPoolExecutor(count)  # each thread only waits for a process
+        try:
+            yield pool.submit, 16 * count
+        except BaseException:
+            pool.shutdown(wait=False, cancel_futures=True)
+            worker.dismiss(job.name)
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return
+    distributed = require_extra("distributed", "dask")
+    try:
+        client = distributed.Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from None
+    with client:
+        try:  # Dask gives a lost worker's tasks to the others
+            yield partial(client.submit, retries=3), max(256, 4 * sum(client.nthreads().values()))
+        finally:
+            with suppress(Exception):
+                client.run(worker.dismiss, job.name, on_error="ignore")
+
+
+class _Record:
+    """A campaign's progress on disk. It resumes only if the code under test has not been edited."""
+
+    def __init__(self, folder: PathLike | None, recipe: Any, subject: Subject) -> None:
+        self.folder, self.saved = None if folder is None else Path(folder), 0.0
+        tested = [
+            *subject.passes,
+            subject.against,
+            subject.setup,
+            *(op.formula for op in subject.ops),
+        ]
+        key = repr([recipe, [_source(function) for function in tested if function]])
+        self.name = f"campaign-{hashlib.sha256(key.encode()).hexdigest()[:12]}.json"
+        try:
+            if self.folder:
+                self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{folder}: cannot make this folder: {error.strerror}") from None
+
+    def resume(self, seed: int, graphs: int) -> Campaign:
+        with suppress(RefcompError, ValueError, KeyError, TypeError, AttributeError):  # start anew
+            state = json.loads(read_text(self.folder / self.name)) if self.folder else {}
+            if state["version"] == VERSION and not state["finished"] and state["graphs"] <= graphs:
+                failures = {int(n): symptom for n, symptom in state["failures"].items()}
+                done = int(state["graphs"])
+                return Campaign(seed, done, failures, Counter(state["coverage"]), resumed=done)
+        return Campaign(seed)
+
+    def save(self, campaign: Campaign, every: float = 0, finished: bool = False) -> None:
+        if self.folder and time.monotonic() - self.saved >= every:
+            state = {
+                key: getattr(campaign, key) for key in ("seed", "graphs", "failures", "coverage")
+            }
+            text = json.dumps({"version": VERSION, "finished": finished, **state})
+            write_atomically(self.folder / self.name, text + "\n")
+            self.saved = time.monotonic()
+
+
+def _source(function: Any) -> str:
+    """Its whole file, or else its bytecode."""
+    name, code = getattr(function, "__qualname__", ""), getattr(function, "__code__", None)
+    if code is None:
+        return re.sub(r" at 0x\w+", "", repr(function))
+    with suppress(OSError):
+        return name + Path(code.co_filename).read_text(errors="replace")
+    return repr([name, code.co_code, [x for x in code.co_consts if not inspect.iscode(x)]])
