@@ -45,7 +45,7 @@ def generate(
     names, types = choose(ops, dtypes)
     for _ in range(100):
         draft = _Draft(rng, names, types)
-        for _ in range(rng.choice([1, 2, 2, 3, 3, 4, 4, 5, 6, 8])):
+        for _ in range(rng.choice([1, 2, 2, 3, 3, 4, 4, 5, 6, 9])):
             any(draft.grow() for _ in range(10))
         if draft.made:
             return draft.finish()
@@ -76,6 +76,7 @@ class _Draft:
         self.data: dict[Value, Array] = {}
         self.made: list[Value] = []
         self.pool: list[Value] = []
+        self.twins: list[Value] = []
         self.room = rng.choices([600, 6000, 100_000], [76, 14, 10])[0]  # elements in one value
         self.edge_share = rng.choice([0, 0, 0.01, 0.05, 0.3])
         self.empty = rng.random() < 0.05
@@ -94,13 +95,15 @@ class _Draft:
         if op not in self.ops:
             return False
         try:
-            x = last.operands[op == "where"] if last and 0.17 < again < 0.25 else self.operand(op)
+            twin = last is not None and 0.19 < again < 0.25
+            x = last.operands[op == "where"] if last and twin else self.operand(op)
             operands, attrs = RULES.get(op, RULES[OPS[op].family])(self, op, x)
             value = self.add(op, *operands, **attrs)
         except (RefcompError, _TooLarge):
             return False
         if np.isfinite(self.data[value]).sum() < 0.6 * value.size and rng.random() < 0.98:
             return False
+        self.twins += [self.made[-1], value] if twin else []
         self.made.append(value)
         self.pool += [v for v in (*operands, value) if v.data is None and v not in self.pool]
         return True
@@ -116,8 +119,9 @@ class _Draft:
 
     def finish(self) -> Case:
         read = {x for v in self.made for x in self.builder.producer(v).operands}  # type: ignore[union-attr]
-        outputs = [v for v in self.made if v not in read][-3:]
-        outputs += [self.rng.choice(self.pool)] * (self.rng.random() < 0.08)
+        outputs = [v for v in self.made if v not in read][-self.rng.choice([1, 1, 1, 2, 3]) :]
+        outputs += [v for v in self.twins[:2] if v not in outputs]
+        outputs += [self.rng.choice(self.pool)] * (self.rng.random() < 0.05)
         names = [f"out{n}" for n in range(len(outputs))]
         graph = eliminate_dead_code(self.builder.build(*outputs, names=names))
         inputs = tuple(v for v in graph.inputs if graph.users[v] or v in outputs)
