@@ -12,7 +12,7 @@ from typing import Any
 
 from refcomp.ir import Graph, Node, lookup
 from refcomp.ops.elementwise import STORED
-from refcomp.passes import decompose
+from refcomp.passes.decompose import decompose
 
 
 def footprint(node: Node) -> dict[str, Any]:
@@ -35,7 +35,9 @@ def footprint(node: Node) -> dict[str, Any]:
 
 def computation(node: Node) -> int:
     """A primitive has its own rule. A composite, such as softmax, costs what its formula does."""
-    if lookup(node.op).family not in ("composite", "kernel"):
+    if node.op == "kernel":
+        return sum(map(computation, parts(node)))
+    if lookup(node.op).family != "composite":
         return lookup(node.op).work(node)
     inputs = tuple(dict.fromkeys(value for value in node.operands if value.data is None))
     primitives = decompose(Graph(inputs, (node,), (node.result,))).nodes
@@ -44,7 +46,7 @@ def computation(node: Node) -> int:
 
 def parts(node: Node) -> Sequence[Node]:
     """The ops inside a kernel. Any other op is its own only part."""
-    return node.attrs["body"].nodes if node.op == "kernel" else [node]  # type: ignore[no-any-return]
+    return node.attrs["body"].nodes if node.op == "kernel" else [node]
 
 
 def is_copy(node: Node) -> bool:

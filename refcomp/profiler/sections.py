@@ -88,7 +88,7 @@ def _timed(run: Run) -> dict[str, Timed]:
 
 def _by_thread(op: Timed) -> dict[str, dict[str, float]]:
     """A kernel with a parallel loop is on one stream, but on every thread that ran a task of it."""
-    shares = defaultdict(list)
+    shares: dict[str, list[float]] = defaultdict(list)
     for task in op.tasks or [{"worker": op.thread, "start": op.kern, "end": op.end}]:
         shares[str(task["worker"])] += [task["start"], task["end"]]
     return {

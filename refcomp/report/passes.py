@@ -101,4 +101,4 @@ def _label(node: Node) -> str:
 
 
 def _home(node: Node, graph: Graph) -> Graph:
-    return node.attrs["body"] if node.op == "kernel" else graph  # type: ignore[no-any-return]
+    return node.attrs["body"] if node.op == "kernel" else graph

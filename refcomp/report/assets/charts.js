@@ -52,15 +52,16 @@ function drawHottest() {
     html(
       "tr",
       { "data-name": row.name },
-      cell([swatch(row.heat), link(row.name), html("small", {}, row.ops)]),
+      cell(swatch(row.heat)),
+      cell([link(row.name), html("small", {}, row.ops)]),
       cell(duration(row.milliseconds)),
       cell(percent(row.share)),
       cell(rate(row.gflops), "wide"),
       cell(rate(row.gbytes_per_second), "wide"),
     ),
   );
-  const headings = [UNIT, "time", "share", "GFLOP/s", "GB/s"].map((word, n) =>
-    html("th", { class: n > 2 ? "wide" : "" }, word),
+  const headings = ["", UNIT, "time", "share", "GFLOP/s", "GB/s"].map((word, n) =>
+    html("th", { class: n > 3 ? "wide" : "" }, word),
   );
   const table = html("table", {}, html("thead", {}, html("tr", {}, headings)), html("tbody", {}, body));
   const rest = rows.size - body.length;
@@ -86,7 +87,7 @@ function drawRoofs(x, y, { gflops, gbytes_per_second: bandwidth }) {
   slope.setAttribute("transform", `translate(${(x0 + x1) / 2} ${(y0 + y1) / 2}) rotate(${angle})`);
   return [
     svg("path", { class: "roof", d: `M${x0} ${y0}L${x1} ${y1}H${x(right)}` }),
-    label(x(right), y1 - 12, "end", `arithmetic: ${digits(gflops)} GFLOP/s`, "strong"),
+    label(x(right), y1 - 20, "end", `arithmetic: ${digits(gflops)} GFLOP/s`, "strong"),
     slope,
   ];
 }
@@ -119,7 +120,7 @@ function drawRoofline() {
     dots.map(dot),
   );
   const about = peaks
-    ? `The roofs are this machine's float32 peaks, measured on ${count(peaks.threads, "thread")}. Data that is already in a cache can beat the memory roof.`
+    ? `The roofs are this machine's float32 peaks, measured on ${count(peaks.threads, "thread")}. A dot above the slope found its data in a cache, or read only part of an input.`
     : "This machine's peaks were not measured, so there are no roofs.";
   show("roofline", note(about), chart);
 }

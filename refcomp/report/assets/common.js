@@ -33,7 +33,7 @@ const UNIT = { jit: "kernel", engine: "task" }[data.times?.engine] ?? "op";
 
 function filled(element, attributes, children) {
   for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
-  for (const child of children.flat(3)) if (child) element.append(child);
+  for (const child of children.flat(Infinity)) if (child) element.append(child);
   return element;
 }
 const html = (tag, attributes, ...children) =>
@@ -56,6 +56,7 @@ function amount(x, unit) {
   return `${digits(x / 1000 ** power)} ${["", "k", "M", "G", "T"][power]}${unit}`;
 }
 
-const link = (name) => html("button", { class: "link", "data-name": name }, name);
+const breakable = (name) => name.split(/(?=\/)/).map((part) => [html("wbr", {}), part]);
+const link = (name) => html("button", { class: "link", "data-name": name }, breakable(name));
 const swatch = (heat) => html("span", { class: `swatch heat${heat}` });
 const figure = (value, label) => html("div", {}, html("dt", {}, label), html("dd", {}, value));

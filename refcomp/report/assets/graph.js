@@ -50,6 +50,7 @@ function drawGraph() {
     return html("i", { class: kind, style: `top:${top}%` });
   };
   const hot = list.filter((box) => heatOf(box.name) !== "heat0");
+  hot.sort((a, b) => heatOf(a.name).localeCompare(heatOf(b.name))); // the hottest is drawn on top
   fill(
     byId("strip"),
     hot.map((box) => tick(box.name, heatOf(box.name))),
@@ -66,9 +67,9 @@ function drawLegend(marked) {
   fill(
     byId("legend"),
     steps.length > 0 && entry(swatch(0), HEATS[0]),
-    steps.map((ms, n) => entry(swatch(n + 1), `${HEATS[n + 1]}: from ${duration(ms)}`)),
+    steps.map((ms, n) => ms !== steps[n + 1] && entry(swatch(n + 1), `${HEATS[n + 1]}: from ${duration(ms)}`)),
     marked && entry(`${MARKS.added} added, ${MARKS.changed} changed`),
-    html("span", { class: "wide" }, "Drag to move, Ctrl-scroll to zoom"),
+    !marked && html("span", { class: "wide" }, "Ctrl-scroll zooms"),
     !data.untangled && entry('For fewer crossings: pip install ".[explorer]"'),
   );
 }
@@ -112,7 +113,14 @@ function lookAt(name) {
     const half = window / scale / 2;
     return 2 * half >= whole ? whole / 2 : Math.max(half, Math.min(whole - half, at));
   };
-  look({ x: inside(x, width, drawing.width), y: inside(y, height, drawing.height), scale });
+  const middle = inside(y, height, drawing.height);
+  const beside = drawing.centres.filter(
+    (centre) => Math.abs(centre[1] - middle) < height / scale / 2,
+  );
+  const left = beside.reduce((least, centre) => Math.min(least, centre[0]), x);
+  const right = beside.reduce((most, centre) => Math.max(most, centre[0]), x);
+  const reach = Math.max(0, width / scale / 2 - 0.6 * WIDTH); // the node itself must stay in view
+  look({ x: Math.max(x - reach, Math.min(x + reach, (left + right) / 2)), y: middle, scale });
 }
 
 // The point under the pointer stays where it is.

@@ -16,7 +16,7 @@ const note = (...words) => html("p", { class: "note" }, words);
 const step = (title, ...body) => html("li", {}, html("h3", {}, title), body);
 
 function describeTime(row) {
-  const rank = row.heat ? `, above ${HEATS[row.heat]}` : "";
+  const rank = row.heat ? ` · ${HEATS[row.heat]}` : "";
   return html(
     "dl",
     { class: "figures" },
@@ -48,7 +48,7 @@ function describeNode(name) {
   const trail = [
     step(
       "Source",
-      box.origins.length > 0 && plain(box.origins.join("\n"), "short wraps"),
+      box.origins.length > 0 && plain(box.origins.join("\n"), "short"),
       html(
         "details",
         shown === 1 ? { open: "" } : {},
@@ -75,7 +75,7 @@ function describeNode(name) {
     ],
   ];
   return [
-    html("h2", {}, name),
+    html("h2", {}, breakable(name)),
     note(box.type, box.role === "output" && ", a result", row && row.name !== name && ". The figures are its kernel's."),
     row && describeTime(row),
     html("ol", { class: "trail" }, trail),

@@ -22,7 +22,7 @@ function choose(name, move = true) {
   if (move) lookAt(node);
 }
 
-// The camera stays with the chosen node if this pass has it, and else goes to the first change.
+// To show what a pass changed, the camera goes to the change that is nearest to the chosen node.
 function showPass(n, tab = "changes") {
   if (!passes[n]) return;
   Object.assign(state, { pass: n, tab: n ? tab : "node" });
@@ -32,7 +32,12 @@ function showPass(n, tab = "changes") {
   }
   drawGraph();
   drawInspector();
-  lookAt([highlight(), ...passes[n].changes.keys()].find((name) => drawn.has(name)));
+  const chosen = highlight();
+  const level = drawn.get(chosen)?.centre[1] ?? 0;
+  const distance = (name) => Math.abs(drawn.get(name).centre[1] - level);
+  const changed = [...passes[n].changes.keys()].filter((name) => drawn.has(name));
+  const nearest = changed.sort((a, b) => distance(a) - distance(b))[0];
+  lookAt(tab === "changes" ? nearest ?? chosen : chosen);
 }
 
 function drawSummary() {

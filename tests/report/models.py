@@ -1,0 +1,28 @@
+"""Graphs that the tests of pages share."""
+
+import json
+import re
+
+import numpy as np
+
+import refcomp as rc
+
+AWKWARD = ["</script><img src=x>", 'a"b', "<!--<script>", "__proto__", "constructor", "$data & é"]
+
+
+def layer(x):
+    unused = np.exp(x)  # noqa: F841
+    hidden = x @ np.ones((8, 8), "f4")
+    return rc.nn.softmax(hidden)
+
+
+def awkward_graph():
+    b = rc.Builder("</title><img src=x>")
+    value = b.input("<b>in</b>", (4,))
+    for name in AWKWARD:
+        value = b.negative(value, name=name, origins=[f"line\n{name}"])
+    return b.build(value)
+
+
+def data_of(page):
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
