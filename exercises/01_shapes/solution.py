@@ -1,6 +1,5 @@
 """Lab 1: shapes and a new op. The task is in README.md."""
 
-
 from refcomp import GraphError, TensorType
 
 

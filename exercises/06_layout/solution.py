@@ -1,8 +1,6 @@
 """Lab 6: layout propagation. The task is in README.md."""
 
 
-
-
 def strides(shape, order):
     """A tuple with each axis's stride, in elements."""
     result, step = [0] * len(shape), 1

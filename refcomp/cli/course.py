@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from contextlib import suppress
 from pathlib import Path
+from time import sleep, strftime
 from typing import Annotated
 
 import typer
@@ -104,9 +104,9 @@ def watch(
             for lab in chosen:
                 if (now := _saved(root, lab)) and seen.get(lab) != now:
                     seen[lab] = now
-                    print(f"\n{time.strftime('%H:%M:%S')}")
+                    print(f"\n{strftime('%H:%M:%S')}")
                     _grade_aloud(root, [lab], seed, timeout)
-            time.sleep(0.3)
+            sleep(0.3)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""What a grader is written with. A *part* is a function that returns if the student's code is right.
+"""What a grader is written with. A *part* is a function that returns if the work is right.
 
 A part tries its cases from the smallest up, each inside `showing`. So the first failure is a small
 one, and it is reported together with the case that caused it.

@@ -1,0 +1,73 @@
+import numpy as np
+
+import refcomp as rc
+from refcomp.course import TARGET, expect, expect_same, part, showing
+from refcomp.course.cases import check_compiled, inputs_for, pick
+
+FORBIDDEN = ("refcomp.loops.default", "refcomp.loops.tiling", "refcomp.loops.streaming")
+
+
+def matmul(m, k, n):
+    return rc.loops.lower(
+        rc.trace(lambda a, b: a @ b, np.ones((m, k), "f4"), np.ones((k, n), "f4"))
+    )
+
+
+def register_tile(nest, rows, columns):
+    nest = nest.split("i", rows).split("j", columns)
+    nest = nest.reorder("j_outer", "i_outer", "k", "i_inner", "j_inner")
+    return nest.accumulate("k").unroll("i_inner").vectorize("j_inner")
+
+
+def scheduled(schedule, nest):
+    result = schedule(nest)
+    expect(isinstance(result, rc.loops.Nest), f"it returned {result!r:.60}, not a nest")
+    expect(result.graph == nest.graph, "return the nest that you were given, with steps applied")
+    return result
+
+
+def check(schedule, sizes, most, rng):
+    """Small matrices show whether a schedule is right, and larger ones what it costs."""
+    with showing("for 7 by 3 times 3 by 19"):
+        small = scheduled(schedule, matmul(7, 3, 19))
+        a, b = inputs_for(small.graph, rng)
+        expect_same(small.evaluate(a, b), a @ b, tolerance=1e-4)
+    m, k, n = sizes
+    with showing(f"for {m} by {k} times {k} by {n}"):
+        nest = scheduled(schedule, matmul(m, k, n))
+        cost = nest.cost(TARGET)
+        with showing("your loops", nest):
+            expect(cost.cycles <= most, f"the limit is {int(most):,} cycles, and yours has {cost}")
+
+
+@part("Vectors", 2)
+def vectors(work, rng):
+    m, k, n = pick(rng, (24, 32)), pick(rng, (32, 48)), pick(rng, (48, 64))
+    check(work.vectorized, (m, k, n), 0.5 * m * k * n, rng)
+
+
+@part("A tile in registers", 3)
+def tile(work, rng):
+    for rows, columns in [(2, 8), (6, 16)]:
+        sizes = pick(rng, (24, 48)), pick(rng, (48, 64)), pick(rng, (32, 64))
+        ours = register_tile(matmul(*sizes), rows, columns).cost(TARGET).cycles
+        with showing(f"with {rows=} and {columns=}"):
+            check(lambda nest, r=rows, c=columns: work.tiled(nest, r, c), sizes, 1.1 * ours, rng)
+
+
+@part("Caches and threads, compiled", 3)
+def everything(work, rng):
+    sizes = pick(rng, (144, 192)), 256, pick(rng, (128, 256))
+    ours = rc.loops.default_schedule(matmul(*sizes), TARGET).cost(TARGET).cycles
+    check(work.fast, sizes, 1.25 * ours, rng)
+    check_compiled(matmul(2, 3, 16).graph, rng, stages={"schedule": lambda n, _: work.fast(n)})
+
+
+@part("Tuning the tile", 2)
+def tuning(work, rng):
+    tiles = [(2, 16), (4, 8), (4, 24), (6, 16), (8, 24)]
+    for m, n in [(12, 16), (8, 48)]:
+        sizes = m, pick(rng, (48, 64)), n
+        costs = {tile: register_tile(matmul(*sizes), *tile).cost(TARGET).cycles for tile in tiles}
+        with showing(f"where the tiles cost {costs}"):
+            check(lambda nest: work.tune(nest, list(tiles)), sizes, 1.02 * min(costs.values()), rng)

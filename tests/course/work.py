@@ -1,0 +1,38 @@
+"""Putting work into a folder, as a student would."""
+
+from refcomp.course.labs import catalogue
+
+LABS = catalogue()
+
+
+def solution(number):
+    return LABS[number].text("solution.py")
+
+
+def submit(folder, number, code):
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / LABS[number].filename
+    path.write_text(code, encoding="utf-8")
+    return path
+
+
+def scores(results):
+    return [mark.score for mark in results.marks]
+
+
+def own_lab(root):
+    """An instructor's lab, whose one case is in its message."""
+    home = root / "15_double"
+    home.mkdir(parents=True)
+    (home / "README.md").write_text("# Lab 15: Doubling\n")
+    (home / "hints.md").write_text("## Part 1\n- Add it to itself.\n")
+    (home / "starter.py").write_text("def double(n):\n    raise NotImplementedError\n")
+    (home / "solution.py").write_text("def double(n):\n    return n + n\n")
+    (home / "grader.py").write_text(
+        "from refcomp.course import expect, part\n"
+        "@part('Twice', 5)\n"
+        "def twice(work, rng):\n"
+        "    n = int(rng.integers(3, 10**9))\n"
+        "    expect(work.double(n) == 2 * n, f'wrong for {n}')\n"
+    )
+    return home
