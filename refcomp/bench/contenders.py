@@ -24,7 +24,7 @@ from refcomp.bench.workloads import Workload
 from refcomp.compiler import compile
 from refcomp.examples import pretrained
 from refcomp.files import load
-from refcomp.ir import lookup
+from refcomp.ir import Node, Value, lookup
 from refcomp.ir.errors import RefcompError
 
 Run = Callable[[], Any]
@@ -36,7 +36,7 @@ def _refcomp(workload: Workload, file: Path, threads: int, facts: dict[str, Any]
     kernels, arrays = program.graph.nodes, [inputs[v.name] for v in program.graph.inputs]
     unavoidable = {*program.graph.inputs, *program.graph.outputs}
     unavoidable |= {
-        c for kernel in kernels for c in kernel.attrs["body"].constants if not _is_table(kernel, c)
+        c for kernel in kernels for c in kernel.attrs["body"].constants if _is_streamed(kernel, c)
     }
     facts["operations"] = sum(lookup("kernel").work(kernel) for kernel in kernels)
     facts["bytes"] = sum(value.type.nbytes for value in unavoidable)
@@ -44,9 +44,9 @@ def _refcomp(workload: Workload, file: Path, threads: int, facts: dict[str, Any]
     return lambda: program(*arrays)
 
 
-def _is_table(kernel: Any, constant: Any) -> bool:
-    """An embedding table is mostly not read."""
-    return all(user.op == "take" for user in kernel.attrs["body"].users[constant])
+def _is_streamed(kernel: Node, constant: Value) -> bool:
+    """A scalar is part of the code, and an embedding table is mostly not read."""
+    return constant.size > 1 and any(n.op != "take" for n in kernel.attrs["body"].users[constant])
 
 
 def _onnxruntime(workload: Workload, file: Path, threads: int, facts: dict[str, Any]) -> Run:

@@ -8,14 +8,18 @@ import platform
 from typing import Any
 
 from refcomp.codegen.host import cpu, host_target
+from refcomp.profiler.peaks import measure_peaks
 
 
 def describe_machine(threads: int) -> dict[str, Any]:
     packages = ("numpy", "numba", "onnxruntime", "torch")
+    peaks = measure_peaks(threads)
     return {
         "cpu": f"{_brand()} ({cpu()[0]})",
         "lanes": host_target(threads).lanes,
         "threads": threads,
+        "gflops": peaks.gflops,
+        "gbytes_per_second": peaks.gbytes_per_second,
         "python": platform.python_version(),
         **{p: importlib.metadata.version(p) for p in packages if importlib.util.find_spec(p)},
     }

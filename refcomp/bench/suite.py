@@ -79,10 +79,10 @@ def _ratios(times: dict[str, list[float]]) -> dict[str, Any]:
     return {"ratios": medians, "peer": fastest, "ratio": medians[fastest], "spread": [low, high]}
 
 
-def roofline_share(row: dict[str, Any], gflops: float, gbytes_per_second: float) -> float:
+def roofline_share(row: dict[str, Any], machine: dict[str, Any]) -> float:
     """The least time that the machine's arithmetic or its memory allows, over the time taken."""
-    least = max(row["operations"] / gflops, row["bytes"] / gbytes_per_second) / 1e9
-    return float(least / row["seconds"]["refcomp"])
+    least = max(row["operations"] / machine["gflops"], row["bytes"] / machine["gbytes_per_second"])
+    return float(least / 1e9 / row["seconds"]["refcomp"])
 
 
 def geometric_mean(rows: Sequence[dict[str, Any]]) -> float | None:

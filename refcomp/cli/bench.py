@@ -41,7 +41,6 @@ def bench(
     """Time refcomp beside ONNX Runtime, torch.compile and NumPy."""
     from refcomp.bench.machine import describe_machine  # these import numba
     from refcomp.codegen.host import thread_count
-    from refcomp.profiler.peaks import measure_peaks
 
     chosen = names or _available()
     workloads = [Workload.standard(n) if seed is None else Workload.drawn(n, seed) for n in chosen]
@@ -57,10 +56,9 @@ def bench(
         except suite.Disagreement as error:
             errors.print(f"error: {error}")
             raise typer.Exit(1) from None
-    machine, peaks = describe_machine(threads), measure_peaks(threads)
-    machine |= {"gflops": peaks.gflops, "gbytes_per_second": peaks.gbytes_per_second}
+    machine = describe_machine(threads)
     for row in rows:
-        row["roofline"] = suite.roofline_share(row, peaks.gflops, peaks.gbytes_per_second)
+        row["roofline"] = suite.roofline_share(row, machine)
     caption = f"{machine['cpu']}, {threads} threads. Median and quartiles of {rounds} rounds."
     _print(rows, caption)
     document = {"format": "refcomp-bench", "version": 1, "machine": machine, "rounds": rounds}

@@ -108,7 +108,9 @@ def _as_vector(statement: For) -> For | None:
     if not active or active[-1] - active[0] + 1 != len(active):
         return None
     loop = replace(statement.loop, extent=len(active))
-    body = _substitute(_with_guards(statement.body, lambda _: ()), {lane: loop.var + active[0]})
+    body = _with_guards(statement.body, lambda _: ())
+    if len(active) < count:
+        body = _substitute(body, {lane: loop.var + active[0]})
     for store in stores(body):
         indices, varying = [store.buffer.offset(store.index)], set()
         for step in store.code:

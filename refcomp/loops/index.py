@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 
@@ -71,6 +71,7 @@ class Index:
     def __mod__(self, by: int) -> Index:
         return divmod(self, by)[1]
 
+    @lru_cache(maxsize=4096)  # noqa: B019  (unrolled copies of a load ask the same questions)
     def __divmod__(self, by: int) -> tuple[Index, Index]:
         whole, rest = self._separate(by)
         low, high = rest.bounds
@@ -150,8 +151,15 @@ class Index:
                 total = total + factor * divmod(atom.of.at(point), atom.by)[atom.operator == "%"]
         return total
 
-    def __str__(self) -> str:
+    @cached_property
+    def _text(self) -> str:
         return spell_sum([(_spell(atom), factor) for atom, factor in self.terms], self.constant)
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
 
 
 def names_of(atom: Atom) -> frozenset[str]:
@@ -175,9 +183,9 @@ def spell_sum(terms: Sequence[tuple[str, int]], constant: int) -> str:
 
 def flatten(index: Sequence[Index], strides: Sequence[int]) -> Index:
     """One position from one for each axis. Where it can, it undoes `unflatten`."""
-    flat = Index()
-    for part, stride in zip(index, strides, strict=True):
-        flat += part * stride
+    scaled = list(zip(index, strides, strict=True))
+    terms = ((atom, factor * stride) for part, stride in scaled for atom, factor in part.terms)
+    flat = Index.sum(terms, sum(part.constant * stride for part, stride in scaled))
     while (simpler := _rejoined(flat)) is not None:
         flat = simpler
     return flat

@@ -112,13 +112,15 @@ class Nest:
             return self._step(self.stages, "rfactor", loop)
         return self._step(staging.rfactor(self.stages, loop), "rfactor", loop)
 
-    def pack(self, operand: str, at: str | None = None) -> Nest:
+    def pack(self, operand: str, at: str | None = None, read: int = 0) -> Nest:
         """Copy an operand into `OPERAND_packed`, in exactly the order that the loops read it.
 
         With `at`, each iteration of that loop copies what it needs. Without, the whole operand is
-        copied first; if it is a constant, that happens once, at compile time.
+        copied first; if it is a constant, that happens once, at compile time. If the operand is
+        read in several places, as in `x @ x.T`, `read` picks one, counting from 0.
         """
-        return self._step(staging.pack(self.stages, operand, at), "pack", operand, at=at)
+        stages = staging.pack(self.stages, operand, at, read)
+        return self._step(stages, "pack", operand, at=at, read=read)
 
     def prefetch(self, operand: str, loop: str) -> Nest:
         """While `loop` works through one stretch of an operand, fetch the next into the cache.

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from refcomp.ir import TensorType, Value
@@ -46,11 +47,11 @@ class Load:
     index: tuple[Index, ...]
     mask: tuple[Index, ...] = ()
 
-    @property
+    @cached_property
     def offset(self) -> Index:
         return self.buffer.offset(self.index)
 
-    @property
+    @cached_property
     def names(self) -> frozenset[str]:
         return frozenset().union(*(index.names for index in (*self.index, *self.mask)))
 
@@ -180,7 +181,7 @@ class Stage:
 
 def substituted(step: Instruction, values: Mapping[str, Index]) -> Instruction:
     match step:
-        case Load(name, buffer, index, mask):
+        case Load(name, buffer, index, mask) if not step.names.isdisjoint(values):
             mask = open_conditions(condition.substitute(values) for condition in mask)
             return Load(name, buffer, tuple(part.substitute(values) for part in index), mask)
         case Inside(name, conditions):

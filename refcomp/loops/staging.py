@@ -101,17 +101,23 @@ def compute_at(stages: Stages, name: str, loop: str) -> Stages:
     return tuple(stage.map_code(relative) for stage in with_stage(stages, producer, moved))
 
 
-def pack(stages: Stages, name: str, loop: str | None) -> Stages:
+def reads_of(stages: Stages, name: str, loop: str | None) -> list[tuple[Stage, Load]]:
+    """The loads of an operand, in order: all of them, or those inside a loop."""
+    reads = [(s, load) for s in stages for load in s.loads if load.buffer.name == name]
+    return [(s, x) for s, x in reads if loop in (None, *(y.name for y in _path(stages, s)))]
+
+
+def pack(stages: Stages, name: str, loop: str | None, read: int = 0) -> Stages:
     """The copy has one axis for each loop that the load depends on, in the order of the loops."""
-    uses = [(s, load) for s in stages for load in s.loads if load.buffer.name == name]
     if loop is not None:
         find_loop(stages, loop)
-        uses = [(s, load) for s, load in uses if loop in (x.name for x in _path(stages, s))]
-    if not uses:
+    reads, where = reads_of(stages, name, loop), f" inside {loop}" if loop else ""
+    if not reads:
         known = dict.fromkeys(load.buffer.name for stage in stages for load in stage.loads)
-        where = f" inside {loop}" if loop else ""
         raise ScheduleError(f"nothing{where} reads {name!r}. The operands are: {', '.join(known)}")
-    reader, load = uses[0]
+    if read not in range(len(reads)):
+        raise ScheduleError(f"cannot pack read {read} of {name}: it has {len(reads)}{where}")
+    reader, load = reads[read]
     path, outside = _path(stages, reader), loops_down_to(stages, loop)
     if not load.names <= {x.name for x in path}:
         raise ScheduleError(f"cannot pack {name}: which elements are read depends on the data")

@@ -17,13 +17,14 @@ from __future__ import annotations
 import math
 
 from refcomp.loops.index import Part
-from refcomp.loops.scheduler import Scheduler, even_size, names, step_of
-from refcomp.loops.stage import Load, Stage
+from refcomp.loops.scheduler import Scheduler, names, step_of
+from refcomp.loops.stage import Load, Lookup, Stage
+from refcomp.loops.staging import reads_of
 from refcomp.loops.streaming import shared_loops
 from refcomp.loops.target import Target
 
 SUM_BLOCK = 256
-MOST_BLOCK_ROWS = 192
+LEAST_BLOCK_ROWS, MOST_BLOCK_ROWS = 48, 192
 LEAST_PREFETCHED = 1 << 18  # bytes of weights
 MOST_TILE_ROWS = 8  # each needs an address register
 FMA_LATENCY = 4  # cycles. Two can start in each, so fewer than eight totals leave the units idle
@@ -41,6 +42,8 @@ def operands(stage: Stage) -> tuple[Load, Load, str] | None:
     ):
         return None
     column = spatial[-1]
+    if any(isinstance(step, Lookup) for step in stage.body):
+        return None
     element, panel = sorted(loads, key=lambda x: (column in x.names, x.buffer.is_constant))
     reused = any(loop not in panel.names for loop in spatial)
     return (element, panel, column) if reused or panel.buffer.is_constant else None
@@ -71,77 +74,81 @@ def tile_shape(target: Target, rows: int, columns: int, lanes: int) -> tuple[int
     return min(fitting, key=cycles)
 
 
+def block_rows(target: Target, row_bytes: int) -> int:
+    """Rows that fill half of L2, but enough to pay for reading the whole panel once more."""
+    return min(max(target.l2_bytes // 2 // max(row_bytes, 1), LEAST_BLOCK_ROWS), MOST_BLOCK_ROWS)
+
+
 def schedule_tiles(s: Scheduler, name: str, element: Load, panel: Load, column: str) -> None:
     stage = s.stage(name)
     spatial = [loop for loop in names(stage.loops, reduces=False) if loop != column]
     batch = [loop for loop in spatial if loop in panel.names]
     rows = [loop for loop in spatial if loop not in panel.names]
     terms = sorted(names(stage.loops, reduces=True), key=lambda loop: -step_of(element, loop))
-    row_count, lanes = s.extent(*rows), s.target.lanes_of(panel.buffer.type.dtype)
-    hosts = any(producer.reduction for producer in s.producers(stage))
-    hosts = hosts and bool(shared_loops(s, stage))
+    height, width = _tile(s, element, panel, s.extent(*rows), column)
+    most_rows = block_rows(s.target, element.buffer.type.nbytes // s.extent(*batch, *rows))
+    # In an attention, each block of rows first computes its own scores.
+    hosts = any(p.reduction for p in s.producers(stage)) and bool(shared_loops(s, stage))
 
-    # Grouped convolutions: a strip must not straddle two groups.
-    divisors = [
-        a.by for a, _ in element.offset.terms if isinstance(a, Part) and column in a.of.names
-    ]
-    columns = math.gcd(s.extent(column), *divisors)
-    height, width = tile_shape(s.target, row_count, columns, lanes)
-    strips, vector = s.split(column, math.gcd(width, columns) if divisors else width)
+    strips, vector = s.split(column, width)
     s.reorder(*batch, *rows, *strips, *terms, vector)
-    if panel.buffer.is_constant:
-        _pack(s, name, panel, None)
-    rows = s.fuse(rows, "row")
-    terms = s.merge_contiguous(name, terms)
+    # The panel is packed whole if that is free, or if many blocks would each pack it again.
+    scattered = step_of(panel, vector) != 1 or (bool(strips) and s.extent(*rows) >= 4 * height)
+    many_blocks = not hosts and not stage.inside and s.extent(*rows) > 2 * most_rows
+    packed_whole = panel.buffer.is_constant or (scattered and many_blocks)
+    if packed_whole:
+        _pack(s, panel, None)
 
-    row_bytes = element.buffer.type.nbytes // max(row_count * s.extent(*batch), 1)
-    most = min(MOST_BLOCK_ROWS, max(48, s.target.l2_bytes // 2 // max(row_bytes, 1)))
+    rows, terms = s.fuse(rows, "row"), s.merge_contiguous(name, terms)
     blocks: list[str] = []
     tiles: list[str] = []
     if rows:
         tiles, rows[0] = s.split(rows[0], height)
     if tiles:
         others = s.extent(*batch) * (1 if hosts else s.extent(*strips))
-        count = _block_count(s, stage, s.extent(*tiles), max(most // height, 1), others)
-        blocks, tiles[0] = s.split(tiles[0], -(-s.extent(*tiles) // count))
-    *far, near = s.sum_in_blocks(terms, SUM_BLOCK)
-    s.reorder(
-        *batch, *blocks, *strips, *(x for level in far for x in level), *tiles, *near, *rows, vector
-    )
+        size = _tiles_per_block(s, stage, s.extent(*tiles), max(most_rows // height, 1), others)
+        blocks, tiles[0] = s.split(tiles[0], size)
+    *far, near = levels = s.sum_in_blocks(terms, SUM_BLOCK)
+    term_blocks = [loop for level in far for loop in level]
+    s.reorder(*batch, *blocks, *strips, *term_blocks, *tiles, *near, *rows, vector)
 
-    outer = [*batch, *blocks] if hosts else [*batch, *blocks, *strips]
+    outer, inner = ([*batch, *blocks], strips) if hosts else ([*batch, *blocks, *strips], [])
     if s.wants_threads(stage):
         outer = s.share(outer)
-    s.sites.update(dict.fromkeys(outer if hosts else (), True))
-    around = outer + strips if hosts else outer
-    scattered = step_of(panel, column) != 1 or (s.extent(*tiles) >= 4 and bool(strips))
-    if not panel.buffer.is_constant and scattered and around:
-        _pack(s, name, panel, around[-1])
-    for level in filter(None, [*far, near]):
+    if hosts:
+        s.sites.update(dict.fromkeys(outer, True))
+    if scattered and not packed_whole:
+        _pack(s, panel, [stage.inside, *outer, *inner][-1])
+    for level in filter(None, levels):
         s.nest = s.nest.accumulate(level[0])
     for row in rows:
         s.nest = s.nest.unroll(row)
     s.nest = s.nest.vectorize(vector)
-    if tiles and panel.buffer.is_constant and panel.buffer.type.nbytes >= LEAST_PREFETCHED:
+    if tiles and packed_whole and panel.buffer.type.nbytes >= LEAST_PREFETCHED:
         packed = next(load for load in s.stage(name).loads if load.name == panel.name)
         s.nest = s.nest.prefetch(packed.buffer.name, tiles[0])
 
 
-def _block_count(s: Scheduler, stage: Stage, tiles: int, most: int, others: int) -> int:
-    """The fewest blocks of rows that fit the cache and divide evenly among the threads."""
-    least = -(-tiles // most)
+def _tile(s: Scheduler, element: Load, panel: Load, rows: int, column: str) -> tuple[int, int]:
+    """In a grouped convolution, a tile must not straddle two groups."""
+    parts = [atom for atom, _ in element.offset.terms if isinstance(atom, Part)]
+    groups = [part.by for part in parts if column in part.of.names]
+    columns = math.gcd(s.extent(column), *groups)
+    height, width = tile_shape(s.target, rows, columns, s.target.lanes_of(panel.buffer.type.dtype))
+    return height, math.gcd(width, columns) if groups else width
+
+
+def _tiles_per_block(s: Scheduler, stage: Stage, tiles: int, most: int, others: int) -> int:
+    """The block size, up to `most`, that leaves the busiest thread with the least to do."""
     threads = s.target.threads if s.wants_threads(stage) else 1
 
-    def longest_slice(count: int) -> float:
-        size = even_size(tiles, -(-tiles // count))
-        # Every block reads the whole panel again, which costs about as much as one more tile.
-        return -(-(-(-tiles // size) * others) // threads) * (size + 1)
+    def busiest(size: int) -> int:
+        blocks = math.ceil(math.ceil(tiles / size) * others / threads)
+        return blocks * (size + 1)  # reading the panel again costs about as much as one more tile
 
-    return min(range(least, min(least + 2 * threads, tiles + 1)), key=longest_slice)
+    return min(range(min(most, tiles), 0, -1), key=busiest)
 
 
-def _pack(s: Scheduler, name: str, panel: Load, at: str | None) -> None:
-    """`pack` takes the first reader of an operand, so it is of use only if that is this load."""
-    first = next(x for stage in s.nest.stages for x in stage.loads if x.buffer is panel.buffer)
-    if first.name == panel.name:
-        s.nest = s.nest.pack(panel.buffer.name, at)
+def _pack(s: Scheduler, panel: Load, at: str | None) -> None:
+    reads = [load.name for _, load in reads_of(s.nest.stages, panel.buffer.name, at)]
+    s.nest = s.nest.pack(panel.buffer.name, at, read=reads.index(panel.name))

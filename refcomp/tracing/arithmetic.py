@@ -34,7 +34,7 @@ def _reciprocal(x: Any) -> Any:
 
 
 # Ufuncs that are not ops. Their operands arrive already cast.
-_FORMULAS: dict[str, Callable[..., Any]] = {
+FORMULAS: dict[str, Callable[..., Any]] = {
     "positive": lambda x: x.copy(),
     "conjugate": lambda x: x.copy(),
     "square": lambda x: x * x,
@@ -76,7 +76,7 @@ def _ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return ufunc(left.reshape(left.shape + (1,) * right.ndim), right, out=out, **options)
     elif method != "__call__":
         raise refuse(f"cannot trace np.{name}.{method}", "Use slices, np.where and reductions.")
-    elif name in _FORMULAS or (name in OPS and OPS[name].family == "elementwise"):
+    elif name in FORMULAS or (name in OPS and OPS[name].family == "elementwise"):
         key, inputs = "elementwise", (ufunc, *inputs)
     else:
         return call_handler(ufunc, f"np.{name}", *inputs, out=out, **options)
@@ -91,7 +91,7 @@ def _elementwise(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, where: Any = 
     name = ufunc.__name__
     operands = [x if type(x) in (int, float) else lift(x) for x in inputs]
     if name.startswith("logical_"):
-        return _FORMULAS[name](*operands)
+        return FORMULAS[name](*operands)
     kinds = [x.dtype if isinstance(x, Tracer) else type(x) for x in operands]
     wanted = (None,) * ufunc.nin + (dtype and np.dtype(dtype),) * ufunc.nout
     dtypes = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), signature=wanted)[: ufunc.nin]
@@ -102,7 +102,7 @@ def _elementwise(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, where: Any = 
     operands = [cast(x, to) for x, to in zip(operands, dtypes, strict=True)]
     if name in ("floor", "ceil", "trunc") and dtypes[0].kind != "f":
         return operands[0].copy()
-    return _FORMULAS[name](*operands) if name in _FORMULAS else emit(name, *operands)
+    return FORMULAS[name](*operands) if name in FORMULAS else emit(name, *operands)
 
 
 def _compare_mixed(ufunc: np.ufunc, operands: list[Any], dtypes: Any) -> Any:

@@ -27,7 +27,7 @@ def test_drawn_sizes_depend_only_on_the_seed():
 def test_a_measurement_gives_a_row_and_a_chart():
     row = suite.measure(Workload("chain", (3, 5)), ["numpy"], threads=1, rounds=2)
     assert set(row["seconds"]) == {"refcomp", "numpy"}
-    assert (row["peer"], row["operations"], row["bytes"]) == ("numpy", 11 * 15, 3 * 60 + 8)
+    assert (row["peer"], row["operations"], row["bytes"]) == ("numpy", 11 * 15, 3 * 60)
     chart = ElementTree.fromstring(bench_chart([row], "a <b> & c"))
     assert "a <b> & c" in "".join(chart.itertext())
 

@@ -13,6 +13,8 @@ W = normal(301, 277)
 CASES = {
     "weights": (lambda x: nn.gelu(x @ W + W[0]), (2, 27, 301)),
     "matmul": (lambda a, b: a @ b.T, (53, 70), (45, 70)),
+    "gram": (lambda x: x @ x.T, (53, 70)),
+    "many rows": (lambda a, b: a @ b, (701, 33), (33, 83)),
     "one row": (lambda x: x @ W, (301,)),
     "one column": (lambda a, v: a @ v, (131, 301), (301,)),
     "attention": (lambda q, k, v: nn.softmax(q @ k.mT / 5) @ v, *[(3, 211, 20)] * 3),

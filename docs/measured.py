@@ -1,0 +1,145 @@
+"""An MkDocs hook that fills each `<!-- measured: NAME -->` from benchmarks.json."""
+
+import json
+import re
+from pathlib import Path
+
+from refcomp.bench.suite import geometric_mean, roofline_share
+from refcomp.report.bench_chart import PEER_NAMES, bench_chart
+
+RECORD = json.loads(Path(__file__).with_name("benchmarks.json").read_text("utf-8"))
+MACHINE = RECORD["machine"]
+WHERE = f"{MACHINE['cpu']}, {MACHINE['threads']} threads"
+
+
+def on_page_markdown(markdown, **_):
+    return re.sub(r"<!-- measured: (.*?) -->", lambda m: fill(*m[1].split()), markdown)
+
+
+def fill(name, *args):
+    return globals()[name](*args)
+
+
+def table(headings, rows):
+    lines = [headings, [":--", *["--:"] * (len(headings) - 1)], *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def label(row):
+    return f"{row['workload']} {'×'.join(map(str, row['sizes']))}"
+
+
+def ms(seconds):
+    return "" if seconds is None else f"{seconds * 1e3:.2f}"
+
+
+def machine():
+    versions = ", ".join(f"{p} {MACHINE[p]}" for p in ("numba", "numpy", "onnxruntime", "torch"))
+    return (
+        f"{WHERE}, {MACHINE['lanes']} lanes; Python {MACHINE['python']}, {versions}. Its measured "
+        f"peaks are {MACHINE['gflops']:.0f} GFLOP/s and {MACHINE['gbytes_per_second']:.0f} GB/s."
+    )
+
+
+def chart():
+    caption = f"{WHERE}. Median and quartiles of {RECORD['rounds']} rounds."
+    return f"<div>{bench_chart(RECORD['standard'], caption)}</div>"
+
+
+def times(section):
+    rows = [
+        [
+            label(row),
+            *(ms(row["seconds"].get(name)) for name in ("refcomp", *PEER_NAMES)),
+            f"**{row['ratio']:.2f}**",
+            "{:.2f}–{:.2f}".format(*row["spread"]),
+            f"{roofline_share(row, MACHINE):.0%}",
+        ]
+        for row in RECORD[section]
+    ]
+    headings = ["milliseconds", "refcomp", *PEER_NAMES.values(), "ratio", "spread", "roofline"]
+    mean = geometric_mean(RECORD[section])
+    return f"{table(headings, rows)}\n\nThe geometric mean of the ratios is **{mean:.2f}**."
+
+
+def costs():
+    rows = [
+        [
+            label(row),
+            *(f"{row[f'{part}_seconds']:.2f}" for part in ("cold", "cached", "import")),
+            *(f"{row['peak_bytes'][name] / 1e6:.0f}" for name in ("refcomp", "onnxruntime")),
+            f"{row['arena_over_live']:.2f}" if row["arena_over_live"] else "",
+        ]
+        for row in RECORD["standard"]
+    ]
+    headings = ["", "cold, s", "cached, s", "imports, s", "refcomp, MB", "ONNX Runtime, MB"]
+    own = f"numba's own share of a process is {RECORD['numba_bytes'] / 1e6:.0f} MB."
+    return f"{table([*headings, 'arena ÷ live'], rows)}\n\n{own}"
+
+
+def conditions():
+    scaling = {name: f"{ratio:.1f}×" for name, ratio in RECORD["scaling"].items()}
+    rows = [[name, scaling.get(name, ""), f"{n:.2f}×"] for name, n in RECORD["neighbour"].items()]
+    return table(["time taken", "with ten times the work", "with one core kept busy"], rows)
+
+
+def tiny():
+    ours, theirs = (RECORD["tiny"]["seconds"][name] * 1e6 for name in ("refcomp", "onnxruntime"))
+    return f"{ours:.1f} µs, against {theirs:.1f} µs for ONNX Runtime"
+
+
+def nodes():
+    return "{seconds:.1f} s, which is {ratio:.1f}× the time for 2,000".format(**RECORD["nodes"])
+
+
+def profiling():
+    row = RECORD["profiling"]
+    return (
+        f"A profiled call of ResNet-18 takes {row['overhead_ratio']:.3f}× the time of a plain one, "
+        f"and its ops' times add up to {row['op_time_ratio']:.1%} of it."
+    )
+
+
+def gain(technique):
+    row = RECORD["techniques"][technique]
+    return f"**{row['gain']:.2f}×** on {row['workload'].replace('x', '×').replace('e×p', 'exp')}"
+
+
+def walkthrough():
+    whole, odd = ([r for r in RECORD["walkthrough"] if r["size"] == n] for n in (512, 509))
+    rows = [
+        [
+            a["step"],
+            f"{a['cycles'] / 1e6:,.1f}",
+            ms(a["seconds"]),
+            f"{whole[0]['seconds'] / a['seconds']:.1f}×",
+            f"{a['gflops']:.1f}",
+            f"{b['gflops']:.1f}",
+        ]
+        for a, b in zip(whole, odd, strict=True)
+    ]
+    headings = ["step", "counted cycles, millions", "ms", "speed-up", "GFLOP/s", "GFLOP/s at 509³"]
+    return f"{table(headings, rows)}\n\nMeasured on {WHERE}; see [the method](benchmarks.md)."
+
+
+def layouts():
+    examples = RECORD["layouts"]
+    rows = [
+        [each[0]["policy"], *(f"{ms(row['seconds'])} ({row['speedup']:.2f}×)" for row in each)]
+        for each in zip(*examples.values(), strict=True)
+    ]
+    return table(["ms, and speed-up over none", *(f"`{name}`" for name in examples)], rows)
+
+
+def streams():
+    rows = [
+        [
+            r["scheduler"],
+            ms(r["predicted"]),
+            ms(r["seconds"]),
+            f"{r['speedup']:.2f}×",
+            f"{r['peak_bytes']:,}",
+        ]
+        for r in RECORD["streams"]
+    ]
+    return table(["scheduler", "predicted, ms", "measured, ms", "speed-up", "arena, bytes"], rows)

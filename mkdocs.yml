@@ -1,0 +1,72 @@
+site_name: refcomp
+site_description: A tensor compiler that you can read in a weekend
+use_directory_urls: false # so that the built site works from a folder, offline
+exclude_docs: |
+  *.py
+  __pycache__/
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, navigation.footer, content.code.copy]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      toggle: { icon: material/weather-night, name: Dark }
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      toggle: { icon: material/weather-sunny, name: Light }
+validation:
+  omitted_files: warn
+  anchors: warn
+hooks: [docs/measured.py]
+plugins:
+  - search
+  - markdown-exec
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            heading_level: 3
+            members_order: source
+            filters: ["!^_"]
+markdown_extensions:
+  - admonition
+  - attr_list
+  - md_in_html
+  - tables
+  - pymdownx.details
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true }
+nav:
+  - Getting started: index.md
+  - Walkthroughs:
+      - One model, every level: walkthrough.md
+      - Tracing: tracing.md
+      - Passes and your own ops: passes.md
+      - Schedules: schedules.md
+      - The parallel launch: launch.md
+      - Layout: layout.md
+      - Timelines and streams: streams.md
+      - The engine and the bridge: engine.md
+      - The profiler: profiler.md
+      - Differential testing: difftest.md
+      - Export: export.md
+  - The source:
+      - Architecture: architecture.md
+      - Where the speed comes from: speed.md
+  - The course:
+      - For students: course.md
+      - For instructors: instructors.md
+  - Reference:
+      - API: api.md
+      - Commands: commands.md
+      - Ops: ops.md
+      - Numerics: numerics.md
+      - ONNX: onnx.md
+      - Formats and limits: formats.md
+      - Benchmarks: benchmarks.md
+      - Fuzzing campaigns: campaigns.md
