@@ -25,7 +25,7 @@ from refcomp.difftest import hazards
 from refcomp.difftest.arrays import with_edges
 from refcomp.difftest.bounds import Bounds, identical
 from refcomp.difftest.rounding import ANY_ORDER, STRICT, Tolerance
-from refcomp.difftest.verdict import Difference, Run, compare, differ, judge
+from refcomp.difftest.verdict import Difference, Run, compare, differ, judge, live_part
 from refcomp.interpreter import run
 from refcomp.ir import Graph, Node, lookup
 from refcomp.ir.errors import InputError, OutOfRange, ScheduleError, Unsupported
@@ -33,14 +33,14 @@ from refcomp.ir.inputs import bind_inputs, random_inputs
 from refcomp.ir.types import Array
 from refcomp.loops import Nest, lower
 from refcomp.loops.stage import loops_down_to
-from refcomp.passes import DEFAULT, eliminate_dead_code
+from refcomp.passes import DEFAULT
 from refcomp.plan import Plan, make_plan
 
 if TYPE_CHECKING:
     from refcomp.runtime.program import Program
 
 MOST_EVALUATED = 1_000_000  # steps of the nest evaluator, to place a fault: some seconds
-MOST_RACED = 3_000  # steps, to look for a race in a user's schedule that gave the right answer
+MOST_PREVIEWED = 3_000  # steps for one nest that may well be right, and 100 times that in all
 MOST_EDGE_WORK = 10_000_000  # operations; a larger graph is run on ordinary numbers only
 FOLLOWS = {"layout": "fuse", "fuse": "lower", "lower": "schedule", "schedule": "streams"}
 FOLLOWS |= {"streams": "plan", "plan": "codegen", "generate": "codegen", "compile": "codegen"}
@@ -176,7 +176,7 @@ class _Levels:
         self.given, self.trials, self.options, self.locate = graph, trials, options, locate
         self.graph = graph.graph if isinstance(graph, Nest) else graph
         self.runs = [Run.of(self.graph, trial) for trial in trials]
-        self.compiles = compiles
+        self.compiles, self.previews = compiles, 100 * MOST_PREVIEWED
         self.agreed: list[str] = []
         self.lowered: dict[str, Nest] = {}
         self.alone: dict[str, Program] = {}
@@ -205,7 +205,7 @@ class _Levels:
             for n, trial in enumerate(self.trials if _parts(result) != _parts(self.graph) else ()):
                 self.runs[n], difference = _step(self.graph, result, trial, self.runs[n])
                 self.blame(stage, difference, trial)
-            if stage == "layout":
+            if stage in ("layout", "fuse"):
                 self.blame(stage, hazards.broken_order(self.graph, result))
             self.graph = result
             self.agreed.append(stage)
@@ -256,16 +256,19 @@ class _Levels:
         own = isinstance(self.given, Nest) or node.name in (self.options.get("schedules") or ())
         own = own or "schedule" in (self.options.get("stages") or ())
         tolerance = ANY_ORDER if own else STRICT
-        found, difference = _attempt(self.alone[node.name], body, operands, tolerance)
-        raced = own and any(nest.loop(name).kind == "parallel" for name in nest.loops)
-        if not difference and not (raced and _steps(nest) <= MOST_RACED):
-            return found
+        # A small nest is evaluated first. That shows a race, or an index that would crash.
+        steps, found, difference = _steps(nest), None, None
+        if (own or self.locate) and steps <= min(MOST_PREVIEWED, self.previews):
+            self.previews -= steps
+            difference = _attempt(nest.evaluate, body, operands, tolerance)[1]
+        if not difference:
+            found, difference = _attempt(self.alone[node.name], body, operands, tolerance)
+        if not difference:
+            return found  # type: ignore[return-value]
         if not self.locate:
             self.blame("a kernel", difference, inputs)
         plain = self.lowered.get(node.name) or lower(body)
         for stage, level, allowed in (("lower", plain, ANY_ORDER), ("schedule", nest, tolerance)):
-            if stage == "lower" and not difference:
-                continue
             evaluated = _steps(level) <= MOST_EVALUATED
             runner = level.evaluate if evaluated else _alone(level, program)
             if wrong := _attempt(runner, body, operands, allowed)[1]:
@@ -273,17 +276,13 @@ class _Levels:
                     wrong = self.first_op(program, body, operands, evaluated) or wrong
                 if not evaluated:
                     note = "the nest is too large to evaluate: smaller shapes would tell which"
-                    stage, wrong = (
-                        f"{stage} or codegen",
-                        replace(wrong, problem=f"{wrong.problem}\n{note}"),
-                    )
-                self.blame(stage, _with_steps(wrong, level), inputs)
-        if difference:
-            difference = self.first_op(program, body, operands, False) or _with_steps(
-                difference, nest
-            )
-            self.blame("codegen", difference, inputs)
-        return found
+                    wrong = replace(wrong, problem=f"{wrong.problem}\n{note}")
+                self.blame(
+                    stage + " or codegen" * (not evaluated), _with_steps(wrong, level), inputs
+                )
+            self.agreed += [stage] * evaluated
+        difference = self.first_op(program, body, operands, False) or _with_steps(difference, nest)
+        raise _Found(Report(tuple(self.agreed), "codegen", difference, inputs))
 
     def first_op(
         self, program: Program, body: Graph, operands: Sequence[Array], evaluated: bool
@@ -291,7 +290,7 @@ class _Levels:
         """Cut the kernel short at each of its ops in turn, until the fault shows."""
         stage = {**STAGES, **(self.options.get("stages") or {})}
         for node in body.nodes[:-1]:
-            part = eliminate_dead_code(replace(body, outputs=(node.result,), output_names=()))
+            part = live_part(replace(body, outputs=(node.result,), output_names=()))
             try:
                 nest = stage["lower"](part)
                 runner = (

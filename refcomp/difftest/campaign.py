@@ -1,7 +1,7 @@
 """A campaign: try many graphs, then shrink one failure for each cause.
 
-Graph `n` depends only on the seed and on `n`, and verdicts are taken in order. So it does not matter
-which process or machine tries a graph, and all that a campaign needs to resume is how far it got.
+Graph `n` depends only on the seed and on `n`, and verdicts are taken in order. So it does not
+matter which process or machine tries a graph, and to resume a campaign needs only how far it got.
 """
 
 from __future__ import annotations
@@ -80,7 +80,7 @@ class Campaign:
             f"graphs: {self.graphs:,} from seed {self.seed}; failed: {len(self.failures):,}; "
             f"findings: {len(self.findings)}",
             f"covered: {len(self.covered('op'))} ops, {len(self.covered('dtype'))} dtypes; "
-            f"{counts['finite results']:,} of {counts['results']:,} results were at least 90% finite",
+            f"{counts['finite results']:,} of {counts['results']:,} results were 90% finite",
         ]
         if "changed" in counts:
             advice = " Nothing was tested: choose the ops that it looks for." * (not self.changed)

@@ -125,7 +125,7 @@ def _script(function: Any) -> str | None:
 
 
 def replay(folder: PathLike) -> Report:
-    """Try a saved finding again. Like its test, this runs the code that the folder names or holds."""
+    """Try a saved finding again. This runs the code that the folder names or holds."""
     path = Path(folder)
 
     def restored(spec: str) -> Any:

@@ -17,12 +17,12 @@ import numpy as np
 
 from refcomp.difftest.arrays import edges, ordinary, with_edges
 from refcomp.difftest.case import Case, random_settings
+from refcomp.difftest.verdict import live_part
 from refcomp.interpreter import evaluate
 from refcomp.ir import OPS, Builder, Value, lookup
 from refcomp.ir.errors import GraphError, InputError, RefcompError
 from refcomp.ir.types import DTYPES, Array, DType, Shape, as_dtype, inverse
 from refcomp.ops.elementwise import STORED
-from refcomp.passes import eliminate_dead_code
 
 EXTENTS = (1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 24, 31, 33, 37, 64, 67)
 LONG_EXTENTS = (49, 64, 100, 129, 257, 300, 530, 1031, 4099, 40_001)
@@ -123,7 +123,7 @@ class _Draft:
         outputs += [v for v in self.twins[:2] if v not in outputs]
         outputs += [self.rng.choice(self.pool)] * (self.rng.random() < 0.05)
         names = [f"out{n}" for n in range(len(outputs))]
-        graph = eliminate_dead_code(self.builder.build(*outputs, names=names))
+        graph = live_part(self.builder.build(*outputs, names=names))
         inputs = tuple(v for v in graph.inputs if graph.users[v] or v in outputs)
         graph = replace(graph, inputs=inputs, orders={v.name: graph.order(v) for v in inputs})
         return Case(graph, [self.data[v] for v in inputs], random_settings(graph, self.rng))

@@ -15,7 +15,7 @@ from refcomp.plan import Plan, Slot
 
 
 def broken_order(before: Graph, after: Graph) -> Difference | None:
-    """After layout, each input, pin and copy must lie in the order that it states."""
+    """Once orders are chosen, each input, pin, copy and kernel must get the one that it states."""
 
     def lies_in(value: Value, order: Order) -> bool:
         long = [[axis for axis in o if value.shape[axis] > 1] for o in (order, after.order(value))]
@@ -27,6 +27,14 @@ def broken_order(before: Graph, after: Graph) -> Difference | None:
                 f"it arrives in {before.order(old)}, not {after.order(new)}", new.name
             )
     for node in after.nodes:
+        if node.op == "kernel":
+            body = node.attrs["body"]
+            for inner, outer in zip(
+                (*body.inputs, *body.outputs), (*node.operands, node.result), strict=True
+            ):
+                if not lies_in(outer, order := body.order(inner)):
+                    problem = f"it takes {outer.name} to lie in {order}, not {after.order(outer)}"
+                    return Difference.at(node, problem)
         if node.op in STORED and not lies_in(node.result, order := node.attrs["order"]):
             return Difference.at(node, f"it must lie in {order}, not {after.order(node.result)}")
     return None

@@ -14,12 +14,11 @@ import numpy as np
 
 from refcomp.difftest.bounds import identical
 from refcomp.difftest.case import Case
-from refcomp.difftest.verdict import Run
+from refcomp.difftest.verdict import Run, live_part
 from refcomp.interpreter import run
 from refcomp.ir import Builder, Graph, Value
 from refcomp.ir.errors import RefcompError
 from refcomp.ir.types import Array
-from refcomp.passes import eliminate_dead_code
 
 
 def shrink(case: Case, fails: Callable[[Case], bool], most_tries: int = 300) -> Case:
@@ -114,7 +113,7 @@ def _swapped(values: Sequence[Value], swap: Mapping[Value, Value]) -> tuple[Valu
 
 
 def _pruned(case: Case, graph: Graph, values: Mapping[str, Array]) -> Case:
-    graph = eliminate_dead_code(graph)
+    graph = live_part(graph)
     inputs = tuple(v for v in graph.inputs if graph.users[v] or v in graph.outputs)
     graph = replace(graph, inputs=inputs, orders={v.name: graph.order(v) for v in inputs})
     return Case(graph, [np.array(values[value.name]) for value in inputs], case.settings)

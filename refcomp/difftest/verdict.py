@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,6 @@ from refcomp.ir import Graph, Node, TensorType, Value, lookup
 from refcomp.ir.inputs import bind_inputs
 from refcomp.ir.types import Array
 from refcomp.ops.elementwise import COMPARISONS
-from refcomp.passes import eliminate_dead_code
 
 DEEP = 4  # matmuls or convolutions in a row, after which intervals alone say too little
 MOST_AMPLIFIED = 128  # times the interpreter's own rounding error, in a deep graph
@@ -80,7 +79,7 @@ def compare(
     before: Graph, after: Graph, inputs: Sequence[Array], seen: Run, tolerance: Tolerance
 ) -> Difference | None:
     """Judge `seen`, a run of `after`, and point at the first value of `before` that it spoils."""
-    before, after = eliminate_dead_code(before), eliminate_dead_code(after)
+    before, after = live_part(before), live_part(after)
     readers = defaultdict(set)
     for node in after.nodes:
         for inner in node.attrs["body"].nodes if node.op == "kernel" else [node]:
@@ -132,6 +131,14 @@ class Run:
 
     def equals(self, outputs: Sequence[Array]) -> bool:
         return all(map(identical, self.outputs, outputs))
+
+
+def live_part(graph: Graph) -> Graph:
+    """Dead-code elimination again, because a judge cannot rely on a pass that is on trial."""
+    live = set(graph.outputs)
+    for node in reversed(graph.nodes):
+        live.update(node.operands if node.result in live else ())
+    return replace(graph, nodes=tuple(node for node in graph.nodes if node.result in live))
 
 
 def differ(graph: Graph, value: Value, bounds: Bounds, found: Array) -> Difference | None:
