@@ -37,9 +37,9 @@ LEAST_TURN = 0.02  # seconds that a variant runs for, in each round
 # Parts of the default schedule, by the steps that each leaves out. These steps only mark loops,
 # so the others still find the names that they expect.
 PARTS = {
-    "split, reorder, pack": {"vectorize", "accumulate", "unroll", "prefetch", "parallel"},
+    "reorder, pack": {"vectorize", "accumulate", "unroll", "prefetch", "parallel"},
     "+ vectorize": {"accumulate", "unroll", "prefetch", "parallel"},
-    "+ accumulate, unroll": {"parallel"},
+    "+ accumulate": {"parallel"},
 }
 
 

@@ -16,7 +16,7 @@ from refcomp.loops import Nest
 from refcomp.passes import DEFAULT
 from refcomp.scripts import blaming_script, load_function
 
-HEADINGS = {"seconds": "measured", "cost": "counted cost"}
+HEADINGS = {"arithmetic": "arith", "seconds": "measured", "cost": "counted cost"}
 
 
 def compare(

@@ -33,7 +33,8 @@ def console(stderr: bool = False) -> Console:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1) -> None:
     """The first `left` columns are words, and the rest are numbers."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    tight = len(headings) > 8  # or it would not fit in 80 columns
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=tight)
     for position, heading in enumerate(headings):
         table.add_column(heading, justify="left" if position < left else "right", overflow="fold")
     for row in rows:

@@ -46,7 +46,7 @@ def test_schedules_go_from_none_to_the_default_and_then_the_users(compare):
         rows["unscheduled"]["arithmetic"] == rows["mine.py:by_rows"]["arithmetic"] == 40 * 24 * 32
     )
     assert rows["+ vectorize"]["arithmetic"] <= 40 * 24 * 32 // 4
-    assert rows["default"]["cycles"] < rows["+ accumulate, unroll"]["cycles"]
+    assert rows["default"]["cycles"] < rows["+ accumulate"]["cycles"]
 
 
 def test_a_disagreement_is_shown_and_exits_with_1(compare):

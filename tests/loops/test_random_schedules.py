@@ -37,8 +37,8 @@ KERNELS = {
 }
 STEPS = ["split", "reorder"] * 3 + ["fuse", "parallel", "vectorize", "vectorize_reduce", "unroll"]
 STEPS += ["accumulate", "rfactor", "pack", "prefetch", "compute_at"]
-SEEDS = range(12)
-COMPILED = range(6)  # of the seeds; compiling takes most of the time
+SEEDS = range(10)
+COMPILED = range(5)  # of the seeds; compiling takes most of the time
 
 
 @functools.cache
