@@ -18,7 +18,7 @@ AWKWARD = (0.0, -0.0, 1.0, -3.0, 0.1, 7.0, np.inf, -np.inf, np.nan)
 
 
 def pick(rng: np.random.Generator, choices: Sequence[Any]) -> Any:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def random_shape(rng: np.random.Generator, rank: int, sizes: Sequence[int] = (2, 3, 4)) -> Any:
