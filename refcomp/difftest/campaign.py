@@ -137,6 +137,8 @@ def fuzz(
     if not 0 < timeout < 1e9:
         raise InputError(f"timeout must be a number of seconds above 0, not {timeout!r}")
     functions = [find_function(f) if isinstance(f, str) else f for f in _listed(passes)]
+    if strays := [f for f in functions if not callable(f)]:
+        raise InputError(f"a pass is a function from a graph to a graph, not {strays[0]!r}")
     if functions and against:
         raise InputError("a campaign tests either passes or another system, not both")
     subject = Subject(functions, find_target(against) if against else None, own_ops(), setup)
