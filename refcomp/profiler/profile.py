@@ -84,7 +84,7 @@ class Profile:
             f"{'ms':>9}  {'share':>6}  {'GFLOP/s':>7}  {'GB/s':>7}  {unit}",
         ]
         for row in rows[:top]:
-            rates = (f"{x:7.1f}" if x else " " * 7 for x in (row.gflops, row.gbytes_per_second))
+            rates = (f"{x:7.2f}" if x else " " * 7 for x in (row.gflops, row.gbytes_per_second))
             figures = f"{row.milliseconds:9.3f}  {row.share:6.1%}  {'  '.join(rates)}"
             origins = list(row.origins)
             if len(origins) > MOST_ORIGINS + 1:

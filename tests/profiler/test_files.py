@@ -15,9 +15,9 @@ def test_version_1_still_loads():
         "layer on the jit: 5.000 ms, the median of 3 runs",
         "",
         "       ms   share  GFLOP/s     GB/s  kernel",
-        "    3.000   75.0%      0.7      0.0  hidden: matmul, tanh",
+        "    3.000   75.0%     0.67     0.04  hidden: matmul, tanh",
         "                                       modèle.py:7  hidden = np.tanh(x @ w)",
-        "    1.000   25.0%      0.0      0.0  total: sum",
+        "    1.000   25.0%     0.01     0.04  total: sum",
         "                                       modèle.py:8  total = hidden.sum()",
     ]
     hidden = profile.rows()[0]

@@ -96,6 +96,9 @@ def test_a_click_leads_from_the_source_line_to_the_code(visit, model):
     assert "100 GFLOP/s" in page.text_content("#roofline")
     left, right = (page.locator(x).bounding_box() for x in ("#predicted", "#measured"))
     assert left["y"] == right["y"]
+    narrow = page.locator("#inspector").bounding_box()["width"]
+    page.click("#widen")
+    assert page.locator("#inspector").bounding_box()["width"] > 1.5 * narrow
 
 
 def test_stepping_through_the_passes(visit, model):

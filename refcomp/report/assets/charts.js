@@ -116,8 +116,8 @@ function drawRoofline() {
     y.ticks.map((t) => [line("grid", 58, y(t), width - 16, y(t)), label(52, y(t) + 4, "end", digits(t))]),
     label(width / 2 + 20, bottom + 37, "middle", "arithmetic for each byte of inputs and outputs"),
     upright,
-    peaks && drawRoofs(x, y, peaks),
     dots.map(dot),
+    peaks && svg("g", { class: "roofs" }, drawRoofs(x, y, peaks)),
   );
   const about = peaks
     ? `The roofs are this machine's float32 peaks, measured on ${count(peaks.threads, "thread")}. A dot above the slope found its data in a cache, or read only part of an input.`

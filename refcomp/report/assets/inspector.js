@@ -48,7 +48,7 @@ function describeNode(name) {
   const trail = [
     step(
       "Source",
-      box.origins.length > 0 && plain(box.origins.join("\n"), "short"),
+      box.origins.length > 0 && plain(box.origins.join("\n"), box.origins.length > 2 ? "short" : "wraps"),
       html(
         "details",
         shown === 1 ? { open: "" } : {},

@@ -87,6 +87,10 @@ byId("theme").onclick = () => {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   style.colorScheme = (style.colorScheme || system) === "dark" ? "light" : "dark";
 };
+byId("widen").onclick = () => {
+  byId("widen").setAttribute("aria-pressed", byId("workbench").classList.toggle("widened"));
+  lookAt(highlight());
+};
 addEventListener("click", (event) => {
   const named = event.target.closest("[data-name]");
   if (!named) return;
@@ -111,6 +115,7 @@ if (data.times) {
 if (passes.length) {
   drawPasses();
   listenToGraph();
+  camera.scale = Math.min(1, byId("graph").clientWidth / (3.6 * WIDTH)); // three boxes abreast
   addEventListener("keydown", onKey);
   for (const tab of ["node", "changes"]) {
     byId(`tab-${tab}`).onclick = () => {
