@@ -13,6 +13,7 @@ from refcomp.ir.types import Array, DType, Shape
 def ordinary(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
     if dtype.kind == "f":
         drawn = rng.standard_normal(shape) * rng.choice([1, 1, 1, 0.1, 4])
+        drawn = drawn * (rng.random(shape) >= rng.choice([0, 0.1]))  # zeros of both signs
         return np.asarray(np.round(drawn * 2) / 2 if rng.random() < 0.2 else drawn, dtype)  # ties
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < rng.choice([0.5, 0.5, 0.1, 0.9]))

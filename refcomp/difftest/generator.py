@@ -26,13 +26,15 @@ from refcomp.ops.elementwise import STORED
 
 EXTENTS = (1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 24, 31, 33, 37, 64, 67)
 LONG_EXTENTS = (49, 64, 100, 129, 257, 300, 530, 1031, 4099, 40_001)
-FAMILIES = {"elementwise": 38, "view": 17, "reduce": 12, "contraction": 10, "composite": 7}
-FAMILIES |= {"join": 6, "window": 4, "gather": 4, "scan": 2}
+FAMILIES = {"elementwise": 38, "view": 20, "reduce": 12, "contraction": 14, "composite": 7}
+FAMILIES |= {"join": 6, "window": 7, "gather": 4, "scan": 2}
 FAVOURITES = {"add": 8, "multiply": 8, "subtract": 5, "divide": 5, "cast": 8, "where": 4, "sum": 3}
 FAVOURITES |= {"maximum": 3, "negative": 3, "power": 3, "exp": 2, "log": 2, "transpose": 2}
+FAVOURITES |= {"slice": 3, "reshape": 2}
 PARTNERS = {"exp": "log", "log": "exp", "conv": "batch_norm", "matmul": "add", "pad": "max_pool"}
 PARTNERS |= {"multiply": "add", "add": "subtract", "divide": "multiply", "sqrt": "multiply"}
 NUMBERS = (0, 0, -0.0, 1, 1, -1, 2, 2, 3, 0.5, 4, 0.1, -2, 7)  # what a rewrite rule looks for
+NEUTRAL = {"add": (0,), "subtract": (0,), "multiply": (0, 1), "divide": (1, 2, 3), "power": (1, 2)}
 POSITIVE = ("sqrt", "log", "log2", "log10", "log1p", "power", "arccosh")
 Made = tuple[list[Value], dict[str, Any]]
 
@@ -136,7 +138,9 @@ class _Draft:
             x = fitting[-1] if rng.random() < 0.7 else rng.choice(fitting)
             unsigned = op in POSITIVE and "absolute" in self.ops and rng.random() < 0.6
             return self.add("absolute", x) if unsigned else x
-        if self.pool and rng.random() < 0.7:  # another op will do, and keeps the graph in one piece
+        if (
+            self.pool and least < 3 and rng.random() < 0.7
+        ):  # another op will do, and keeps the graph in one piece
             raise GraphError("no value fits")
         shape = self.shape(max(least, rng.choice([0, 1, 1, 2, 2, 2, 2, 3, 3, 4, 4, 5])))
         inside = np.tanh if op in ("arcsin", "arccos", "arctanh") else None
@@ -230,6 +234,8 @@ def _elementwise(d: _Draft, op: str, x: Value) -> Made:
         return [x, d.given(np.asarray(exponents), 0.6)], {}
     if len(OPS[op].example) == 1:
         return [x], {}
+    if op in NEUTRAL and d.rng.random() < 0.25:
+        return [x, d.given(np.array(d.rng.choice(NEUTRAL[op]), x.dtype), 1)], {}
     return [x, d.beside(x, x.dtype)][:: d.rng.choice([1, 1, 1, -1])], {}
 
 
@@ -246,6 +252,8 @@ def _view(d: _Draft, op: str, x: Value) -> Made:
             kept = range(n)[rng.randint(0, n // 2) : n - rng.randint(0, n // 3)]
             kept = rng.choice([range(n), kept, kept[:0] if d.empty else kept])
             spans.append(kept[:: rng.choice([1, 1, 1, -1, 2, -2, 3])])
+        if rng.random() < 0.2:  # only a flip, which keeps the shape
+            spans = [range(n)[:: rng.choice([1, -1, -1])] for n in shape]
         start = [span.start if span else 0 for span in spans]
         return [x], {"start": start, "step": [s.step for s in spans], "shape": [*map(len, spans)]}
     for _ in range(rng.randint(1, 3)):  # merge two axes, or split one
@@ -282,15 +290,15 @@ def _matmul(d: _Draft, op: str, x: Value) -> Made:
 
 def _window(d: _Draft, op: str, x: Value) -> Made:
     rng, space = d.rng, x.shape[2:]
-    size = [min(rng.choice([1, 2, 3, 3]), n + 1) for n in space]
+    size = [min(rng.choice([1, 2, 2, 3, 3]), n + 1) for n in space]
     attrs: dict[str, Any] = {
         "stride": [rng.choice([1, 1, 2, 3]) for _ in space],
         "padding": [rng.choice([(0, 0), (0, 0), (1, 1), (0, 1), (2, 1)]) for _ in space],
-        "dilation": [rng.choice([1, 1, 1, 2]) for _ in space],
+        "dilation": [rng.choice([1, 1, 2]) for _ in space],
     }
     if op != "conv":
         return [x], {**attrs, "size": size}
-    groups = rng.choice([1, rng.choice([g for g in range(1, 70) if x.shape[1] % g == 0])])
+    groups = rng.choice([g for g in range(1, 70) if x.shape[1] % g == 0])
     shape = [groups * d.extent(40 / groups), x.shape[1] // groups, *size]
     return [x, d.fresh(shape, x.dtype, 0.7)], {**attrs, "groups": groups}
 

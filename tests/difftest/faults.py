@@ -10,8 +10,8 @@ import argparse
 import gc
 import importlib
 import json
+import os
 import statistics
-import time
 import types
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +32,7 @@ class Fault:
     wrong: str
 
     def plant(self):
-        """Swap the code of the functions that the edit changes. Returns a function that undoes it."""
+        """Swap the code of the functions that the edit changes. Returns the way to undo it."""
         file = importlib.import_module(f"refcomp.{self.module}").__file__
         source = Path(file).read_text(encoding="utf-8")
         assert source.count(self.right) == 1, f"{self.module} has changed: move this fault"
@@ -105,9 +105,11 @@ FAULTS = {
     "pack_misses_the_last": Fault(
         "schedule", "loops.staging", "within(part, 0, size)", "within(part, 0, size - 1)"),
     "partial_totals_are_added": Fault(
-        "schedule", "loops.staging", '"multiply_add" else reduction.op', '"multiply_add" else "add"'),
+        "schedule", "loops.staging", '"multiply_add" else reduction.op',
+        '"multiply_add" else "add"'),
     "tasks_drop_the_remainder": Fault(
-        "codegen", "codegen.source", "* (task_id + 1) // num_tasks", "// num_tasks * (task_id + 1)"),
+        "codegen", "codegen.source", "* (task_id + 1) // num_tasks",
+        "// num_tasks * (task_id + 1)"),
     "vectors_ignore_strides": Fault(
         "codegen", "codegen.source", "* (step != 1)", "* (step < 0)"),
     "maximum_loses_nan": Fault(
@@ -161,15 +163,14 @@ def _store(name, case):
     SHRUNK.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
-def _hunt(name, seed, workers):
-    """The campaign, and the seconds until its first failure."""
-    started, times = time.monotonic(), []
+def _hunt(name, arguments):
+    """The campaign, and the processor time of its workers, shrinking included."""
+    before = os.times()
     fault = importlib.import_module("tests.difftest.faults").FAULTS[name]
-    campaign = rc.fuzz(
-        1_000_000, seed, workers=workers, seconds=120, first=True, setup=fault.plant,
-        progress=lambda c: c.failures and times.append(time.monotonic() - started),
-    )  # fmt: skip
-    return campaign, times[0] if times else None
+    options = {"workers": arguments.workers, "seconds": arguments.seconds, "first": True}
+    timeout = max(120, arguments.seconds)
+    campaign = rc.fuzz(1_000_000, arguments.seed, setup=fault.plant, timeout=timeout, **options)
+    return campaign, sum(os.times()[:4]) - sum(before[:4])
 
 
 def main():
@@ -177,12 +178,15 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(FAULTS))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int)
+    parser.add_argument("--seconds", type=float, default=120)
     parser.add_argument("--save", action="store_true")
     arguments = parser.parse_args()
     names, sizes, blamed = arguments.names or list(FAULTS), [], 0
-    print("| fault | planted in | blamed | graphs | seconds | nodes |\n|---|---|---|--:|--:|--:|")
+    print(
+        "| fault | planted in | blamed | graphs | CPU seconds | nodes |\n|---|---|---|--:|--:|--:|"
+    )
     for name in names:
-        campaign, seconds = _hunt(name, arguments.seed, arguments.workers)
+        campaign, seconds = _hunt(name, arguments)
         row = ["not found", campaign.graphs, "", ""]
         for finding in campaign.findings:
             sizes.append(len(finding.graph.nodes))
