@@ -26,7 +26,7 @@ def patches(x, size):
     raise NotImplementedError
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # a demonstration for when the lab is done; it is not graded
     op = rc.define_op("patches", patches)
 
     def embed(image, weights):  # the first layer of a vision transformer

@@ -1,8 +1,7 @@
 import numpy as np
 
-import refcomp as rc
 from refcomp.course import part
-from refcomp.course.cases import check_compiled, check_pass, random_graphs
+from refcomp.course.cases import check_compiled, check_pass, random_graphs, traced
 from refcomp.passes import eliminate_common_subexpressions, eliminate_dead_code
 
 FORBIDDEN = ("refcomp.passes.dce", "refcomp.passes.cse")
@@ -21,7 +20,7 @@ TRAPS = [
 
 
 def cases(rng):
-    yield from (rc.trace(function, X, X) for function in TRAPS)
+    yield from (traced(function, X, X) for function in TRAPS)
     ops = ("add", "multiply", "subtract", "cumsum")
     yield from random_graphs(rng, ops, sizes=range(2, 14), constants=(0.0, -0.0))
 
@@ -62,7 +61,7 @@ def pipeline(work, rng):
         np.tanh(x) * 2
         return np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
 
-    graph = rc.trace(wasteful_softmax, X)
+    graph = traced(wasteful_softmax, X)
     most = len(eliminate_dead_code(eliminate_common_subexpressions(graph)).nodes)
     advice = "The tanh is dead, and one exp is enough."
     check_pass(lambda g: work.remove_dead(work.merge_common(g)), graph, rng, most, advice)

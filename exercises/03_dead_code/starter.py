@@ -22,7 +22,7 @@ def merge_commuted(graph):
     raise NotImplementedError
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # a demonstration for when the lab is done; it is not graded
 
     def wasteful_softmax(x):
         np.tanh(x) * 2  # never used

@@ -4,7 +4,14 @@ import numpy as np
 
 import refcomp as rc
 from refcomp.course import expect, part, showing
-from refcomp.course.cases import check_compiled, check_pass, expect_equivalent, pick, random_graphs
+from refcomp.course.cases import (
+    check_compiled,
+    check_pass,
+    expect_equivalent,
+    pick,
+    random_graphs,
+    traced,
+)
 from refcomp.passes import fold_constants
 from refcomp.passes.simplify import drop_identities
 
@@ -73,7 +80,7 @@ def pipeline(work, rng):
         variance = rc.asarray(np.float32([1, 4, 9]))
         return (x - 0.0) / np.sqrt(variance + 1e-5) * 1.0
 
-    graph = rc.trace(batch_norm, np.ones((3, 3), "float32"))
+    graph = traced(batch_norm, np.ones((3, 3), "float32"))
     advice = "Only the division is needed."
     check_pass(lambda g: work.drop_identities(work.fold(g)), graph, rng, 1, advice)
     check_compiled(graph, rng, passes=[work.fold, work.drop_identities])

@@ -21,7 +21,7 @@ def integer_algebra(graph):
     raise NotImplementedError
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # a demonstration for when the lab is done; it is not graded
 
     def batch_norm(x):
         variance = rc.asarray(np.float32([1, 4, 9]))

@@ -1,8 +1,7 @@
 import numpy as np
 
-import refcomp as rc
 from refcomp.course import expect, part, showing
-from refcomp.course.cases import check_compiled, random_graphs
+from refcomp.course.cases import check_compiled, random_graphs, traced
 from refcomp.course.plugs import fusion_stage
 
 FORBIDDEN = ("refcomp.passes.fusion",)
@@ -97,7 +96,7 @@ def pipeline(work, rng):
         hidden = x @ w + bias
         return hidden * np.maximum(hidden, 0)
 
-    graph = rc.trace(gated_layer, *(np.ones(shape, "f4") for shape in [(2, 4), (4, 8), (8,)]))
+    graph = traced(gated_layer, *(np.ones(shape, "f4") for shape in [(2, 4), (4, 8), (8,)]))
     stage = fusion_stage(work.choose_stored, work.kernel_nodes)
     count = len(check_compiled(graph, rng, stages={"fuse": stage}).graph.nodes)
     with showing("given the graph", graph):

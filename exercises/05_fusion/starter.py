@@ -22,7 +22,7 @@ def choose_recomputing(graph):
     raise NotImplementedError
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # a demonstration for when the lab is done; it is not graded
     from refcomp.course.plugs import fusion_stage
     from refcomp.examples import load_example
 

@@ -4,7 +4,7 @@ import numpy as np
 
 import refcomp as rc
 from refcomp.course import expect, part, showing
-from refcomp.course.cases import check_compiled, pick, random_order, random_shape
+from refcomp.course.cases import check_compiled, pick, random_order, random_shape, traced
 from refcomp.course.plugs import layout_policy
 from refcomp.ir.types import strides_of
 
@@ -79,7 +79,7 @@ def pipeline(work, rng):
         return np.abs(x + skip)
 
     x = np.ones((2, 3, 3, 8), "float32").transpose(0, 3, 1, 2)
-    graph, policy = rc.trace(residual, x, x), layout_policy(work.propagate)
+    graph, policy = traced(residual, x, x), layout_policy(work.propagate)
     layouts = rc.layout.infer(graph, policy)
     with showing("your layouts", layouts):
         expect(layouts.cost == 0, f"they waste {layouts.cost}; channels-last throughout wastes 0")

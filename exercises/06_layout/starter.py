@@ -20,7 +20,7 @@ def choose_inputs(graph, wanted):
     raise NotImplementedError
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # a demonstration for when the lab is done; it is not graded
     from refcomp.course.plugs import layout_policy
 
     def residual(x, skip):

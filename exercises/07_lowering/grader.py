@@ -4,6 +4,7 @@ import refcomp as rc
 from refcomp.course import expect, expect_same, part, showing
 from refcomp.course.cases import check_compiled, pick, random_shape
 from refcomp.course.plugs import lowering_stage
+from refcomp.loops.index import Index
 from refcomp.loops.stage import Stage
 
 FORBIDDEN = ("refcomp.loops.lowering", "refcomp.loops.elements", "refcomp.loops.terms")
@@ -13,12 +14,28 @@ def numbers(rng, shape):
     return np.array(rng.integers(1, 10, shape), "float32")
 
 
-def check(lower, op, inputs, want, **attrs):
+def well_formed(lower):
+    """Slips that would otherwise show far from their cause."""
+
     def checked(*args):
         stage = lower(*args)
         expect(isinstance(stage, Stage), f"it returned {stage!r:.60}, not a Stage")
+        for field in ("loops", "index", "body", "guards"):
+            expect(isinstance(getattr(stage, field), tuple), f"the stage's {field} must be a tuple")
+        for index in (*stage.index, *stage.guards, *(i for x in stage.loads for i in x.index)):
+            problem = f"{index!r:.40} is not an index: write loop.var for a loop, and Index() for 0"
+            expect(isinstance(index, Index), problem)
+        for loop in stage.loops:
+            moves = loop.extent == 1 or any(loop.name in index.names for index in stage.index)
+            problem = f"every iteration of {loop.name} writes one element, so it needs reduces=True"
+            expect(moves or loop.reduces or not stage.reduction, problem)
         return stage
 
+    return checked
+
+
+def check(lower, op, inputs, want, **attrs):
+    checked = well_formed(lower)
     b = rc.Builder()
     operands = [b.input(name, x.shape) for name, x in zip("ab", inputs, strict=False)]
     graph = b.build(b.op(op, *operands, **attrs))
@@ -67,7 +84,9 @@ def pipeline(work, rng):
         return (x @ w + bias).sum(axis=1)
 
     graph = rc.trace(layer, *(np.ones(shape, "f4") for shape in [(2, 4), (4, 8), (8,)]))
-    stage = lowering_stage(work.lower_binary, work.lower_sum, work.lower_matmul)
+    stage = lowering_stage(
+        *map(well_formed, (work.lower_binary, work.lower_sum, work.lower_matmul))
+    )
     for node in graph.nodes:  # machine code checks no index, so let the evaluator go first
         body = rc.Graph(node.operands, (node,), (node.result,))
         stage(body).evaluate(*(numbers(rng, value.shape) for value in node.operands))

@@ -37,7 +37,7 @@ def lower_causal(a, b, out):
     raise NotImplementedError
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # a demonstration for when the lab is done; it is not graded
     from refcomp.course.plugs import lowering_stage
 
     def layer(x, w, bias):

@@ -28,7 +28,7 @@ def choose_loop(stage, tasks):
     raise NotImplementedError
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # a demonstration for when the lab is done; it is not graded
 
     def schedule(nest, target):
         shared = nest.parallel(choose_loop(nest.stages[-1], target.threads))

@@ -26,7 +26,7 @@ def scheduled(schedule, nest):
     return result
 
 
-def check(schedule, sizes, most, rng):
+def check(schedule, sizes, most, rng, threads=False):
     """Small matrices show whether a schedule is right, and larger ones what it costs."""
     with showing("for 7 by 3 times 3 by 19"):
         small = scheduled(schedule, matmul(7, 3, 19))
@@ -35,6 +35,8 @@ def check(schedule, sizes, most, rng):
     m, k, n = sizes
     with showing(f"for {m} by {k} times {k} by {n}"):
         nest = scheduled(schedule, matmul(m, k, n))
+        serial = all(nest.loop(name).kind != "parallel" for name in nest.loops)
+        expect(serial or threads, "this part is about one core: leave threads for part 3")
         cost = nest.cost(TARGET)
         with showing("your loops", nest):
             expect(cost.cycles <= most, f"the limit is {int(most):,} cycles, and yours has {cost}")
@@ -59,7 +61,7 @@ def tile(work, rng):
 def everything(work, rng):
     sizes = pick(rng, (144, 192)), 256, pick(rng, (128, 256))
     ours = rc.loops.default_schedule(matmul(*sizes), TARGET).cost(TARGET).cycles
-    check(work.fast, sizes, 1.25 * ours, rng)
+    check(work.fast, sizes, 1.25 * ours, rng, threads=True)
     check_compiled(matmul(2, 3, 16).graph, rng, stages={"schedule": lambda n, _: work.fast(n)})
 
 

@@ -1,6 +1,5 @@
 """Lab 9: scheduling a matmul. The task is in README.md."""
 
-
 from refcomp.course import TARGET
 
 

@@ -26,7 +26,7 @@ def tune(nest, tiles):
     raise NotImplementedError
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # a demonstration for when the lab is done; it is not graded
     a, b = np.ones((96, 256), "float32"), np.ones((256, 128), "float32")
     nest = rc.loops.lower(rc.trace(lambda a, b: a @ b, a, b))
     print(nest, nest.cost(TARGET), sep="\n")

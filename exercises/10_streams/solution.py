@@ -1,8 +1,6 @@
 """Lab 10: timelines and streams. The task is in README.md."""
 
 
-
-
 def timeline(waits, durations):
     """A dict from each op's name to its (start, end), on unlimited streams."""
     spans = {}

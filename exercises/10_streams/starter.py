@@ -20,7 +20,7 @@ def schedule(waits, durations, count):
     raise NotImplementedError
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # a demonstration for when the lab is done; it is not graded
     from refcomp.examples import load_example
     from refcomp.streams.timeline import dependencies
 

@@ -1,8 +1,6 @@
 """Lab 11: memory planning. The task is in README.md."""
 
 
-
-
 def place(buffers, after):
     """A dict from each buffer's name to its offset in the arena."""
     ended = []  # for each launch, those that are sure to be over when it starts

@@ -15,7 +15,7 @@ def order(operands, root):
     raise NotImplementedError
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # a demonstration for when the lab is done; it is not graded
     from refcomp.course.plugs import memory_stage
     from refcomp.examples import load_example
 

@@ -44,6 +44,7 @@ def play(board, tasks, rng, run=lambda task: None):
                 unfinished.remove(task)
                 running.remove(task)
                 started = board.finish(task)
+                expect(started is not None, "finish must return a list, even an empty one")
             for n in started:
                 expect(n in unfinished and n not in running, f"you start task {n} a second time")
                 running.append(n)

@@ -1,8 +1,6 @@
 """Lab 12: a dependency engine. The task is in README.md."""
 
 
-
-
 class Scoreboard:
     """Decides when each task may start."""
 

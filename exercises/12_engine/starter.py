@@ -30,7 +30,7 @@ def rename(tasks):
     raise NotImplementedError
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # a demonstration for when the lab is done; it is not graded
     from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
     from refcomp.examples import load_example

@@ -24,7 +24,7 @@ def fewest_misses(trace, capacity):
     raise NotImplementedError
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # a demonstration for when the lab is done; it is not graded
     from refcomp.examples import load_example
 
     print("On a machine with 100 GFLOP/s and 20 GB/s:")

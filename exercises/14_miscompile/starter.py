@@ -39,7 +39,7 @@ def bisect(count, fails):
     raise NotImplementedError
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # a demonstration for when the lab is done; it is not graded
 
     def careless(graph):
         """A pass that believes that x / x is 1."""

@@ -73,7 +73,7 @@ def hint(
 
 @app.command()
 def grade(
-    folder: Folder,
+    folder: Folder = Path(),
     labs: Labs = None,
     json: Json = None,
     seed: Seed = 0,

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from refcomp.compiler import compile
-from refcomp.course.checks import TARGET, expect, expect_same, showing
+from refcomp.course.checks import TARGET, Wrong, expect, expect_same, showing
 from refcomp.interpreter import run
 from refcomp.ir import Builder, Graph, Value, lookup, verify
+from refcomp.ir.errors import GraphError
 from refcomp.ir.types import Array
+from refcomp.tracing import trace
 
 AWKWARD = (0.0, -0.0, 1.0, -3.0, 0.1, 7.0, np.inf, -np.inf, np.nan)
 
@@ -57,6 +60,12 @@ def random_graphs(
             yield b.build(*outputs or values[-1:])
 
 
+def traced(function: Callable[..., Any], *arrays: Array) -> Graph:
+    """Without source lines: the grader's own would mean nothing to a student."""
+    graph = trace(function, *arrays)
+    return replace(graph, nodes=tuple(replace(node, origins=()) for node in graph.nodes))
+
+
 def inputs_for(graph: Graph, rng: np.random.Generator, awkward: bool = False) -> list[Array]:
     """With `awkward`, floats include both zeros, both infinities and NaN."""
 
@@ -73,7 +82,10 @@ def inputs_for(graph: Graph, rng: np.random.Generator, awkward: bool = False) ->
 def expect_equivalent(before: Graph, after: Any, rng: np.random.Generator) -> None:
     """`after` is a valid graph that gives exactly the results of `before`."""
     expect(isinstance(after, Graph), f"it returned {after!r:.60}, not a Graph")
-    verify(after)
+    try:
+        verify(after)
+    except GraphError as error:
+        raise Wrong(f"your graph is not valid: {error}") from None
     expect(len(after.outputs) == len(before.outputs), "the number of outputs has changed")
     inputs = inputs_for(before, rng, awkward=True)
     given = "\n".join(
@@ -97,8 +109,10 @@ def check_pass(
     with showing("given the graph", graph):
         after = function(graph)
         expect(isinstance(after, Graph), f"it returned {after!r:.60}, not a Graph")
-        verify(after)
-        with showing("your pass made", after):
+        unchanged = after == graph
+        with (
+            showing("your pass changed nothing") if unchanged else showing("your pass made", after)
+        ):
             expect_equivalent(graph, after, rng)
             left = len(after.nodes)
             expect(left <= most_nodes, f"nodes left: {left}, where {most_nodes} will do. {advice}")

@@ -30,6 +30,16 @@ earlier one. From this folder, or from a lab's:
     refcomp course hint 3.2      a hint for its second part
     pytest -k lab03              the same grading, as tests
 """
+_FOOTER = """
+## How to work
+
+Write your code in `{lab.filename}`, in place of each `raise NotImplementedError`. In this folder:
+
+    refcomp course grade        grade it, with a small failing case for each part that is wrong
+    refcomp course watch        grade it whenever you save
+    refcomp course hint {lab.number}.1     a hint for part 1
+    python {lab.filename}             once it passes, see your code run in the compiler
+"""
 _TESTS = '''\
 """One test for each part of each lab. For one lab: pytest -k lab03"""
 
@@ -56,7 +66,7 @@ def init(folder: PathLike, labs: Choice = None, *, extra: PathLike | None = None
     files = {root / "README.md": _README, root / "test_labs.py": _TESTS}
     for lab in chosen:
         home = root / lab.folder.name
-        files |= {home / "README.md": lab.text("README.md")}
+        files |= {home / "README.md": lab.text("README.md") + _FOOTER.format(lab=lab)}
         files |= {home / lab.filename: lab.text("starter.py")}
         if extra is not None and lab.folder.parent == Path(extra).absolute():
             files |= {root / EXTRA / home.name / name: lab.text(name) for name in FILES}
@@ -77,6 +87,10 @@ def open_course(folder: PathLike, extra: PathLike | None = None) -> Course:
     """The course that this folder is in. Any other folder is taken to hold work on any lab."""
     start = Path(folder).resolve()
     if not start.is_dir():
+        if str(folder)[:1].isdecimal():
+            raise InputError(
+                f"{folder}: no such folder. For a lab, name the folder first: . {folder}"
+            )
         raise InputError(f"{folder}: no such folder. Make one with: refcomp course init {folder}")
     for root in (start, start.parent):  # a student often stands in a lab's own folder
         if (root / MANIFEST).exists():

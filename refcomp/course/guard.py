@@ -10,6 +10,7 @@ from __future__ import annotations
 import importlib
 import inspect
 import pkgutil
+import reprlib
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -27,6 +28,11 @@ class Work:
 
     def __init__(self, names: dict[str, Any]) -> None:
         self._names = names
+        self._last: tuple[str, Any] | None = None
+
+    def __str__(self) -> str:
+        """What the student's code returned last, which is what a grader may have choked on."""
+        return f"{self._last[0]} returned {reprlib.repr(self._last[1])}" if self._last else ""
 
     def __getattr__(self, name: str) -> Any:
         if name not in self._names:
@@ -34,7 +40,9 @@ class Work:
         thing = self._names[name]
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            return _as_student(thing, args, kwargs)
+            result = _as_student(thing, args, kwargs)
+            self._last = name, result
+            return result
 
         call.__name__ = name
         return call if callable(thing) else thing

@@ -49,12 +49,10 @@ def main() -> None:
     lab, names = Lab(job.lab), dict[str, Any]()
     forbid(getattr(lab.grader, "FORBIDDEN", ()))
     print("null", file=channel)
-    steps: list[Callable[[], object]] = [lambda: names.update(_load(job.work))]
+    print(json.dumps(_attempt(lambda: names.update(_load(job.work)))), file=channel)
     for number in job.parts:
-        rng = np.random.default_rng([job.seed, lab.number, number])
-        steps.append(partial(lab.parts[number].check, Work(names), rng))
-    for step in steps:
-        print(json.dumps(_attempt(step)), file=channel)
+        work, rng = Work(names), np.random.default_rng([job.seed, lab.number, number])
+        print(json.dumps(_attempt(partial(lab.parts[number].check, work, rng), work)), file=channel)
     os._exit(0)  # without waiting for threads that the student left running
 
 
@@ -80,7 +78,7 @@ class _Tail(io.StringIO):
         return len(text)
 
 
-def _attempt(step: Callable[[], object]) -> str | None:
+def _attempt(step: Callable[[], object], work: Work | None = None) -> str | None:
     random.seed(0)  # a student's own random choices are the same on every run, too
     np.random.seed(0)
     printed = _Tail()
@@ -89,11 +87,11 @@ def _attempt(step: Callable[[], object]) -> str | None:
             step()
     except BaseException as error:  # even SystemExit
         tail = ["your code printed", *printed.text.splitlines()[-10:]] if printed.text else []
-        return "\n".join([_describe(error)[:MOST_REPORTED], "\n  ".join(tail)]).strip()
+        return "\n".join([_describe(error, work)[:MOST_REPORTED], "\n  ".join(tail)]).strip()
     return None
 
 
-def _describe(error: BaseException) -> str:
+def _describe(error: BaseException, work: Work | None) -> str:
     """The problem, the student's own lines that led to it, and the case."""
     own = [
         (frame.f_code, line)
@@ -110,6 +108,6 @@ def _describe(error: BaseException) -> str:
     for code, line in dict.fromkeys(own[-3:]):
         text = traceback.FrameSummary(code.co_filename, line, "").line or ""
         lines.append(f"  {Path(code.co_filename).name}:{line}, in {code.co_name}  {text}".rstrip())
-    if not own and isinstance(error, TypeError | AttributeError | LookupError | ValueError):
-        lines.append("The grader could not use your result. Is it in the form that is asked for?")
+    if work and str(work) and not own and not isinstance(error, Wrong | RefcompError):
+        lines.append(f"Your {work}. Is that the form that the handout asks for?")
     return "\n".join([*lines, *reversed(getattr(error, "__notes__", []))])

@@ -37,7 +37,7 @@ def test_the_starter_scores_nothing(number, tmp_path):
 @pytest.mark.parametrize("number", LABS)
 def test_the_solution_scores_everything(number, seed, tmp_path):
     submit(tmp_path, number, solution(number))
-    results = course.grade(tmp_path, number, seed=seed)
+    results = course.grade(tmp_path, number, seed=seed, timeout=600)
     assert results.score == 10, results
 
 
@@ -46,7 +46,7 @@ def test_the_solution_scores_everything(number, seed, tmp_path):
 def test_a_wrong_solution_is_told_why(case, tmp_path):
     number, part, old, new, message = case
     work = submit(tmp_path, number, solution(number).replace(old, new))
-    (mark,) = grade_lab(LABS[number], work, parts=[part])
+    (mark,) = grade_lab(LABS[number], work, timeout=600, parts=[part])
     assert mark.score == 0
     assert re.search(message, mark.problem, re.S), mark.problem
     assert len(mark.problem.splitlines()) <= 40, mark.problem
