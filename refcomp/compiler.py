@@ -13,6 +13,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from refcomp import layout as layout_
@@ -89,8 +90,10 @@ def compile(
 
     if not isinstance(graph, Graph | Nest):
         raise InputError(f"cannot compile a {type(graph).__name__}: use rc.trace or rc.load first")
-    if type(streams) is not int or streams < 1:
+    if not isinstance(streams, Integral) or streams < 1:
         raise InputError(f"streams must be a whole number from 1 up, not {streams!r}")
+    if isinstance(graph, Nest) and (schedules or pins):
+        raise InputError("a nest is already laid out and scheduled: it takes no pins or schedules")
     _require_known(stages or {}, STAGES, "stage")
     stage, observe = {**STAGES, **(stages or {})}, observers_of(graph)
     tell = all_of(observe, hook)
@@ -101,7 +104,7 @@ def compile(
         layouts = layout_.infer(graph.graph, "none")
         kernels, nests = _around(graph)
     else:
-        kernels, layouts = to_kernels(graph, layout, fuse, passes, pins or {}, stage, tell)
+        kernels, layouts = to_kernels(graph, layout, fuse, passes or (), pins or {}, stage, tell)
         nests = {node.name: stage["lower"](node.attrs["body"]) for node in kernels.nodes}
         tell("lower", nests)
         _require_known(schedules or {}, nests, "kernel")
@@ -115,7 +118,7 @@ def compile(
     tell("schedule", nests)
 
     durations = {n.name: _estimate(n) for n in kernels.nodes} if durations is None else durations
-    assigned = stage["streams"](kernels, streams if parallel else 1, durations, scheduler)
+    assigned = stage["streams"](kernels, int(streams) if parallel else 1, durations, scheduler)
     tell("streams", assigned)
     plan = stage["plan"](kernels, nests, assigned, target.threads)
     tell("plan", plan)

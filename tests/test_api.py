@@ -1,4 +1,5 @@
 import collections
+import copy
 import pickle
 
 import numpy as np
@@ -56,6 +57,23 @@ def test_jitted_functions_nest_bind_and_pickle():
     x = normal(4)
     assert_same(Layer().forward(x), x * x * 3)
     assert_same(pickle.loads(pickle.dumps(inner))(x), x * x)
+
+
+def test_array_likes_are_inputs_not_constants():
+    class Holder:
+        def __array__(self, dtype=None, copy=None):
+            return self.data
+
+    holder, doubled = Holder(), rc.jit(lambda x: x * 2)
+    for holder.data in (normal(3), normal(3, seed=1)):
+        assert_same(doubled(holder), holder.data * 2)
+
+
+def test_a_program_is_shared_not_copied():
+    program = rc.jit(np.exp).program(normal(3))
+    assert copy.deepcopy(program) is program
+    with pytest.raises(rc.InputError, match="Send the graph"):
+        pickle.dumps(program)
 
 
 def test_bad_options_and_arguments():

@@ -40,7 +40,10 @@ TECHNIQUES = {
     "packing": Off(
         Workload("matmul", (1024,) * 3),
         {},
-        {f"{_TILING}._pack": lambda *_: None, f"{_TILING}.LEAST_PREFETCHED": NEVER},
+        {
+            "refcomp.loops.scheduler.Scheduler.pack": lambda *_: None,
+            f"{_TILING}.LEAST_PREFETCHED": NEVER,
+        },
     ),
     "blocking": Off(
         Workload("matmul", (4096, 4096, 256)),
@@ -59,6 +62,11 @@ TECHNIQUES = {
         Workload("attention", (4, 12, 512, 64)),
         {},
         {"refcomp.passes.fusion._scores": lambda *_: None},
+    ),
+    "squares": Off(
+        Workload("chain", (2048, 2048)),
+        {"pins": {"out": (1, 0), "p": (0, 1)}},
+        {"refcomp.loops.streaming.SQUARE": NEVER},
     ),
     "serial": Off(
         Workload("chain", (8, 64)),

@@ -17,6 +17,7 @@ from refcomp.runtime.explain import describe_memory, describe_tasks
 
 OF_GRAPHS = ("input", *(step.__name__ for step in DEFAULT), "layout", "fuse")
 OF_KERNELS = ("lower", "schedule", "tasks", "plan", "source", "explain")
+SETS = {"overview": ("input", "layout", "explain"), "all": OF_GRAPHS + OF_KERNELS}
 ALIASES = {
     **{"graph": "input", "fold": "fold_constants", "cse": "eliminate_common_subexpressions"},
     **{"dce": "eliminate_dead_code", "loops": "schedule", "kernels": "fuse"},
@@ -28,7 +29,7 @@ def show(
     stage: Annotated[
         str,
         typer.Option("--stage", "-s", help=f"One of: {', '.join(OF_GRAPHS + OF_KERNELS)}; or all."),
-    ] = "explain",
+    ] = "overview",
     kernel: Annotated[
         str | None, typer.Option(help="Only this kernel's loops, tasks or source.")
     ] = None,
@@ -40,9 +41,9 @@ def show(
     parallel: Annotated[bool, typer.Option(help="Generate parallel loops.")] = True,
     plugins: models.Plugins = None,
 ) -> None:
-    """Print a model at any stage of the compiler. By default, explain every decision."""
+    """Print a model at any stage of the compiler. By default: its graph, layouts and kernels."""
     stage = ALIASES.get(stage, stage)
-    if stage not in (*OF_GRAPHS, *OF_KERNELS, "all"):
+    if stage not in (*OF_GRAPHS, *OF_KERNELS, *SETS):
         raise InputError(
             f"no stage is named {stage}. They are: {', '.join(OF_GRAPHS + OF_KERNELS)}"
         )
@@ -78,5 +79,5 @@ def show(
                 return program.explain()
         return to_text(seen[name], weights=False)
 
-    for name in OF_GRAPHS + OF_KERNELS if stage == "all" else [stage]:
-        print(f"\n==== {name} ====\n" * (stage == "all") + text(name).rstrip())
+    for name in SETS.get(stage, [stage]):
+        print(f"\n==== {name} ====\n" * (stage in SETS) + text(name).rstrip())

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from refcomp.loops.index import Index, unflatten
 from refcomp.loops.nest import Nest
 from refcomp.loops.stage import Load, Loop, Stage, find_loop, find_stage
+from refcomp.loops.staging import reads_of
 from refcomp.loops.target import Target
 
 LEAST_PARALLEL_WORK = 1 << 15  # operations; below it, sharing costs more than it saves
@@ -59,6 +60,10 @@ class Scheduler:
         self.reorder(*loops, *(loop.name for loop in span if loop.name not in loops))
         self.nest = self.nest.fuse(*loops, name=name)
         return [self.stage(stage.name).loops[first].name]
+
+    def pack(self, load: Load, at: str | None) -> None:
+        reads = [other.name for _, other in reads_of(self.nest.stages, load.buffer.name, at)]
+        self.nest = self.nest.pack(load.buffer.name, at, read=reads.index(load.name))
 
     def merge_contiguous(self, name: str, loops: Sequence[str]) -> list[str]:
         """Fuse neighbours that every access walks through as if they were one loop."""

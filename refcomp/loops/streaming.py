@@ -16,6 +16,7 @@ SUM_BLOCK = 128
 LEAST_FACTORED = 1 << 15  # terms in each of a few totals, before they are cut into pieces
 PARTIAL_TOTALS = 32  # the same for any number of threads, so that the result is too
 STENCIL_ROWS = 32
+SQUARE = 32
 STRIP = 512  # elements of a row that is too long to keep whole
 
 
@@ -26,17 +27,26 @@ def schedule_stream(s: Scheduler, name: str) -> None:
     spatial, folded = _in_memory_order(s, stage, ordered)
     main, width = _main_load(s.stage(name)), _width(s, stage)
 
-    # A map's vector goes along its result. A reduction's goes along its operand.
+    # A map's vector goes along its result. That of a reduction, or of a copy into a small local
+    # buffer, goes along its operand: the operand is what comes from far away.
     candidates = [*reversed(spatial), *([] if ordered else folded[-1:])]
     if not candidates:
         return
     along = candidates[0]
-    if folded and main:
+    if main and (folded or (stage.inside and len(stage.code) == 1)):
         along = min(candidates, key=lambda loop: step_of(main, loop) or math.inf)
     rows = [loop for loop in spatial if loop != along]
     few_totals = s.extent(*spatial) < 4 * (width if along in spatial else 1)
     if few_totals and not ordered and not stage.inside and s.extent(*folded) >= LEAST_FACTORED:
         return _in_partial_totals(s, name, folded[0], width)
+
+    if (
+        not stage.reduction
+        and not shared
+        and not stage.inside
+        and _in_squares(s, name, rows, along)
+    ):
+        return
 
     # Producers will be computed inside the `outer` loops.
     outer = [loop for loop in rows if loop in shared]
@@ -51,8 +61,6 @@ def schedule_stream(s: Scheduler, name: str) -> None:
     chunks, vector = ([], along) if short else s.split(along, width)
     if along in folded:
         folded = [*folded[:-1], *chunks]
-    elif main and inner and step_of(main, vector) > 1 and step_of(main, inner[-1]) == 1:
-        inner[-1:] = [*chunks, inner[-1]]  # a transpose: use up each cache line while it is there
     else:
         inner += chunks
 
@@ -91,6 +99,26 @@ def _width(s: Scheduler, stage: Stage) -> int:
     buffers = [stage.buffer, *(load.buffer for load in stage.loads)]
     lanes = min(s.target.lanes_of(buffer.type.dtype) for buffer in buffers)
     return lanes * (4 if stage.reduction else 2)
+
+
+def _in_squares(s: Scheduler, name: str, rows: list[str], along: str) -> bool:
+    """If an operand lies across the result, go square by square, and turn each in the cache."""
+    stage = s.stage(name)
+    own = {loop.name for loop in stage.loops}
+    crossed = [x for x in stage.loads if x.names <= own and 4 < step_of(x, along) < math.inf]
+    downs = [
+        row for row in rows if s.extent(row) >= 8 and any(step_of(x, row) == 1 for x in crossed)
+    ]
+    if not downs or s.extent(along) < 8 or s.extent(*rows, along) <= 4 * SQUARE**2:
+        return False
+    (bands, down), (squares, vector) = s.split(downs[0], SQUARE), s.split(along, SQUARE)
+    outer = [*(row for row in rows if row != downs[0]), *bands, *squares]
+    s.reorder(*outer, down, vector)
+    outer = s.share(outer) if s.wants_threads(stage) else outer
+    for load in crossed:
+        s.pack(load, outer[-1])
+    s.nest = s.nest.vectorize(vector)
+    return True
 
 
 def _in_partial_totals(s: Scheduler, name: str, loop: str, width: int) -> None:

@@ -19,7 +19,6 @@ import math
 from refcomp.loops.index import Part
 from refcomp.loops.scheduler import Scheduler, names, step_of
 from refcomp.loops.stage import Load, Lookup, Stage
-from refcomp.loops.staging import reads_of
 from refcomp.loops.streaming import shared_loops
 from refcomp.loops.target import Target
 
@@ -97,7 +96,7 @@ def schedule_tiles(s: Scheduler, name: str, element: Load, panel: Load, column: 
     many_blocks = not hosts and not stage.inside and s.extent(*rows) > 2 * most_rows
     packed_whole = panel.buffer.is_constant or (scattered and many_blocks)
     if packed_whole:
-        _pack(s, panel, None)
+        s.pack(panel, None)
 
     rows, terms = s.fuse(rows, "row"), s.merge_contiguous(name, terms)
     blocks: list[str] = []
@@ -118,7 +117,7 @@ def schedule_tiles(s: Scheduler, name: str, element: Load, panel: Load, column: 
     if hosts:
         s.sites.update(dict.fromkeys(outer, True))
     if scattered and not packed_whole:
-        _pack(s, panel, [stage.inside, *outer, *inner][-1])
+        s.pack(panel, [stage.inside, *outer, *inner][-1])
     for level in filter(None, levels):
         s.nest = s.nest.accumulate(level[0])
     for row in rows:
@@ -147,8 +146,3 @@ def _tiles_per_block(s: Scheduler, stage: Stage, tiles: int, most: int, others: 
         return blocks * (size + 1)  # reading the panel again costs about as much as one more tile
 
     return min(range(min(most, tiles), 0, -1), key=busiest)
-
-
-def _pack(s: Scheduler, panel: Load, at: str | None) -> None:
-    reads = [load.name for _, load in reads_of(s.nest.stages, panel.buffer.name, at)]
-    s.nest = s.nest.pack(panel.buffer.name, at, read=reads.index(panel.name))

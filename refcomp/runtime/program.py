@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -113,6 +113,14 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<Program {self.graph.name}: {len(self.graph.nodes)} kernels>"
+
+    def __deepcopy__(self, memo: Any = None) -> Program:
+        return self  # its tables hold addresses, which a copy would leave pointing here
+
+    __copy__ = __deepcopy__
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError("machine code cannot be pickled. Send the graph, and compile it there.")
 
     def _can_take(self, inputs: Sequence[Any]) -> bool:
         """The quick test that most calls pass."""

@@ -170,18 +170,21 @@ class Tracer(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise refuse(
             "a plain NumPy array cannot be indexed by, filled with or made from a traced value",
-            "Make it traced first: rc.asarray(W)[ids] for W[ids], rc.asarray(x) for np.asarray(x), "
-            "and rc.asarray(np.zeros(shape)) for an array that you assign into.",
+            "Write rc.asarray(W)[ids] for W[ids], rc.asarray(x) for np.asarray(x), W @ x for "
+            "W.dot(x), and rc.asarray(np.zeros(shape)) for an array that you assign into.",
         )
 
-    def _no_data(self) -> NoReturn:
+    def _no_data(self, *args: Any) -> NoReturn:
         raise refuse(
             "a traced value has no data to turn into a Python number",
             "Keep it as an array, with np.sqrt for math.sqrt and .astype for int() or float(). "
             "To index a plain array, write rc.asarray(W)[ids].",
         )
 
-    __int__ = __float__ = __index__ = __complex__ = _no_data
+    __int__ = __float__ = __index__ = __complex__ = __round__ = _no_data
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)
 
     def __repr__(self) -> str:
         return f"<traced {self.latest.type}>"

@@ -41,6 +41,8 @@ def flatten(tree: Any, arrays: list[Any]) -> Any:
         return Branch(type(tree), None, tuple([flatten(child, arrays) for child in tree]))
     if isinstance(tree, Mapping):
         return Branch(type(tree), tuple(tree), tuple([flatten(tree[key], arrays) for key in tree]))
+    if hasattr(type(tree), "__array__") and not isinstance(tree, str):  # such as PyTorch's tensors
+        return flatten(np.asarray(tree), arrays)
     return Static(tree)
 
 

@@ -30,6 +30,7 @@ CASES = {
     "total": (lambda x: x / np.abs(x).sum(), (100_003,)),
     "tall": (lambda x: x.var(0), (40_001, 3)),
     "transpose": (lambda x, y: y + x.T, (211, 173), (173, 211)),
+    "turned": (lambda x: np.pad(x, 1).transpose(0, 2, 1) + np.zeros((5, 47, 39), "f"), (3, 37, 45)),
     "stencil": (lambda x: np.diff(np.diff(np.exp(x), axis=0), 2, axis=0), (203, 171)),
     "scan": (lambda x: np.cumsum(x, 0) * 2, (211, 173)),
 }
