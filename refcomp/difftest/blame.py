@@ -70,7 +70,10 @@ class Report:
         agreed = ", ".join(self.agreed)
         if self.ok:
             return f"ok: no difference from the interpreter in {agreed}"
-        lines = [f"{self.stage} is wrong", *str(self.difference).splitlines()]
+        headline = (
+            f"a {self.stage}" if self.stage in ("crash", "hang") else f"{self.stage} is wrong"
+        )
+        lines = [headline, *str(self.difference).splitlines()]
         return "\n  ".join(lines + [f"right before it: {agreed}"] * bool(agreed))
 
     __repr__ = __str__
@@ -227,9 +230,9 @@ class _Levels:
                 self.alone[node.name] = _alone(program.plan.nests[node.name], program)
             ideal = [reference.values[operand.name] for operand in node.operands]
             found = self.check_kernel(program, node, ideal, inputs)
-            return (
-                found if all(map(identical, ideal, operands)) else self.alone[node.name](*operands)
-            )  # type: ignore[no-any-return]
+            if all(map(identical, ideal, operands)):
+                return found
+            return np.asarray(self.alone[node.name](*operands))
 
         copies = [x.copy("K") for x in inputs]
         try:

@@ -17,7 +17,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -188,7 +188,7 @@ def _case(subject: Subject | None, recipe: Any, n: int) -> Case:
 
 def _try(job: worker.Job, recipe: Any, n: int) -> tuple[str, Counter[str]]:
     try:
-        case = worker.call(job, _case, recipe, n)
+        case = worker.call(replace(job, timeout=worker.START_SECONDS), _case, recipe, n)
     except worker.Lost as lost:
         raise RefcompError(f"graph {n} could not be made: {lost.args[1]}") from None
     report, covered = attempt(job, case, False)

@@ -176,7 +176,7 @@ def _elementwise(node: Node, xs: list[Bounds], value: Array, tolerance: Toleranc
         return Bounds.exactly(value)
     choices = []
     for x, other in zip(xs, xs[::-1], strict=True):
-        turns = [other.low] if op in ("equal", "not_equal") else []
+        turns: list[Any] = [other.low] if op in ("equal", "not_equal") else []
         turns += [-0.0, 0.0] if ((x.low <= 0) & (x.high >= 0) & x.inexact).any() else []
         choices.append([x.low, x.high, *map(x.nearest, turns)] if x.inexact.any() else [x.value])
     corners = list(itertools.product(*choices))

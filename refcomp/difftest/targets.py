@@ -6,6 +6,8 @@ A target raises `Unsupported` to refuse a model. Any other exception is a findin
 from __future__ import annotations
 
 import importlib
+import os
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -56,6 +58,8 @@ def find_function(spec: str) -> Callable[..., Any]:
     module, _, name = spec.rpartition(":")
     if module.endswith(".py") or not module:
         return load_function(spec)
+    if os.path.isfile(f"{module}.py") and module.isidentifier() and module not in sys.modules:
+        return load_function(f"{module}.py:{name}")  # a command's path leaves out this folder
     try:
         function = getattr(importlib.import_module(module), name)
     except Exception as error:

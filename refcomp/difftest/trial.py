@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,8 @@ class Subject:
             register(op)
         if self.setup:
             self.setup()
+        # Slow imports happen now, so that they do not count against the first graph's time.
+        import_module("refcomp.onnx" if self.against else "refcomp.runtime.program")
 
 
 def trial(subject: Subject, case: Case, locate: bool) -> tuple[Report, Counter[str]]:

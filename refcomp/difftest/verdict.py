@@ -24,8 +24,8 @@ from refcomp.ops.elementwise import COMPARISONS
 
 DEEP = 4  # matmuls or convolutions in a row, after which intervals alone say too little
 MOST_AMPLIFIED = 128  # times the interpreter's own rounding error, in a deep graph
-STEPS = (*COMPARISONS, "floor", "ceil", "trunc", "rint", "sign", "argmax", "argmin", "copysign")
-STEPS += ("floor_divide", "remainder", "fmod")
+STEPS = {*COMPARISONS, "floor", "ceil", "trunc", "rint", "sign", "argmax", "argmin", "copysign"}
+STEPS |= {"floor_divide", "remainder", "fmod"}
 
 
 @dataclass(frozen=True)

@@ -49,9 +49,9 @@ def pack(thing: Any) -> bytes:
 
     for name, module in list(sys.modules.items()):
         if name.startswith("refcomp_script_"):  # no other process could import it by that name
-            cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
+            cloudpickle.register_pickle_by_value(module)
     try:
-        return bytes(cloudpickle.dumps(thing))  # type: ignore[no-untyped-call]
+        return bytes(cloudpickle.dumps(thing))
     except Exception as error:
         raise InputError(f"a pass, op or target cannot be sent to a worker: {error}") from None
 
@@ -119,6 +119,7 @@ class _Worker:
 
 _idle: dict[str, list[_Worker]] = defaultdict(list)
 _busy: dict[_Worker, str] = {}
+_dismissed: set[str] = set()
 
 
 def call(job: Job, function: Callable[..., Any], *args: Any) -> Any:
@@ -132,7 +133,7 @@ def call(job: Job, function: Callable[..., Any], *args: Any) -> Any:
         result = worker.send((job.timeout, function, args))
     finally:
         del _busy[worker]
-    if worker.calls < MOST_CALLS:
+    if worker.calls < MOST_CALLS and job.name not in _dismissed:
         _idle[job.name].append(worker)
     else:
         worker.close()
@@ -140,7 +141,8 @@ def call(job: Job, function: Callable[..., Any], *args: Any) -> Any:
 
 
 def dismiss(name: str) -> None:
-    """End a job's workers."""
+    """End a job's workers, and any that a late task goes on to start."""
+    _dismissed.add(name)
     for worker, owner in list(_busy.items()):
         if owner == name:
             worker.process.kill()
