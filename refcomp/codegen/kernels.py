@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from refcomp.codegen.cache import load_module
-from refcomp.codegen.source import function_name, imports, kernel_source, without_names
+from refcomp.codegen.names import function_name, imports, without_names
+from refcomp.codegen.source import kernel_source
 from refcomp.ir.builder import Names
 from refcomp.plan import Launch, Plan
 

@@ -7,18 +7,14 @@ computed again, and each line is written in the outermost block where it is vali
 
 from __future__ import annotations
 
-import builtins
 import itertools
-import keyword
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from refcomp.ir import OPS
+from refcomp.codegen.names import RESERVED, short
 from refcomp.ir.builder import Names
-from refcomp.ir.types import DTYPES, DType
 from refcomp.loops.elements import identifier
 from refcomp.loops.expand import expand
 from refcomp.loops.index import Index, Var, spell_sum
@@ -26,27 +22,6 @@ from refcomp.loops.printer import INFIX, comparison
 from refcomp.loops.routine import Routine
 from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Loop, Prefetch
 from refcomp.loops.statements import Block, For, If, Local, Store, stores, walk
-
-
-def short(dtype: DType) -> str:
-    return "boolean" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
-
-
-INTRINSICS = frozenset(
-    [name for name, op in OPS.items() if op.family == "elementwise"]
-    + [f"{to}{short(dtype)}" for dtype in DTYPES.values() for to in ("", "to_")]
-    + [f"{name}_lanes" for name in ("add", "multiply", "maximum", "minimum")]
-    + ["pointer", "local", "load", "load_where", "store", "not_negative", "is_true", "as_index"]
-    + ["registers", "prefetch", "multiply_add", "kernel"]
-)
-RESERVED = INTRINSICS | {*keyword.kwlist, "range", "min", "inf", "nan", "CACHE"}
-RESERVED |= {"task_id", "num_tasks", "args"}
-_WORD = re.compile(r"\b[A-Za-z_]\w*")
-
-
-def function_name(hint: str, taken: Names) -> str:
-    name = identifier(hint)
-    return taken.fresh(f"{name}_kernel" if name in RESERVED or hasattr(builtins, name) else name)
 
 
 def kernel_source(routine: Routine, name: str, comments: Sequence[str] = ()) -> str:
@@ -64,26 +39,6 @@ def kernel_source(routine: Routine, name: str, comments: Sequence[str] = ()) -> 
     header += ["@kernel(cache=CACHE)"]
     header += [f"def {name}(task_id, num_tasks, args):"]
     return "\n".join([*header, *(f"    {x}" for x in [*writer.scopes[0].lines, "return 0"])]) + "\n"
-
-
-def without_names(source: str) -> str:
-    """Source with no comments and with numbers for names: equal layers then have equal text."""
-    numbers: dict[str, str] = {}
-
-    def number(word: re.Match[str]) -> str:
-        kept = word[0] in RESERVED or word.string[word.start() - 1] == '"'
-        return word[0] if kept else numbers.setdefault(word[0], f"v{len(numbers)}")
-
-    return _WORD.sub(number, re.sub(r"(?m)^#.*\n|#.*", "", source))
-
-
-def used_intrinsics(source: str) -> list[str]:
-    return sorted(INTRINSICS.intersection(_WORD.findall(re.sub(r"#.*", "", source))))
-
-
-def imports(source: str) -> str:
-    names = ", ".join(used_intrinsics(source))
-    return f"from math import inf, nan\n\nfrom refcomp.codegen.intrinsics import {names}\n"
 
 
 @dataclass

@@ -58,6 +58,8 @@ class Scheduler:
         stage, first = find_loop(self.nest.stages, loops[0])
         span = stage.loops[first : find_loop(self.nest.stages, loops[-1])[1] + 1]
         self.reorder(*loops, *(loop.name for loop in span if loop.name not in loops))
+        if name and stage.buffer is not self.nest.output:
+            name = f"{stage.name}_{name}"
         self.nest = self.nest.fuse(*loops, name=name)
         return [self.stage(stage.name).loops[first].name]
 
@@ -88,7 +90,7 @@ class Scheduler:
         count = next(
             (n for n in range(len(loops)) if self.extent(*loops[:n]) >= enough), len(loops)
         )
-        fused = self.fuse(loops[:count], "task")
+        fused = self.fuse(loops[:count], "piece")
         for loop in fused:
             self.nest = self.nest.parallel(loop)
         return [*fused, *loops[count:]]

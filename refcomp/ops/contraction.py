@@ -43,7 +43,8 @@ def _conv(x: Array, w: Array, *, groups: int, **window: Any) -> Any:
     wide = accumulator(x.dtype)
     total = np.zeros(shape, wide)
     for cell, seen in taps(x.astype(wide), 0, w.shape[2:], **window):
-        filters = w[:, :, *cell].astype(wide).reshape(groups, w.shape[0] // groups, w.shape[1])
+        at_cell: Any = (..., *cell)
+        filters = w[at_cell].astype(wide).reshape(groups, w.shape[0] // groups, w.shape[1])
         pixels = seen.reshape(len(x), groups, w.shape[1], math.prod(shape[2:]))
         total += (filters @ pixels).reshape(shape)
     return total.astype(x.dtype)

@@ -18,19 +18,23 @@ def explain(plan: Plan, layouts: Layouts, target: Target) -> str:
     launches = defaultdict(list)
     for launch in plan.launches:
         launches[launch.kernel].append(launch)
+    kernels, threads = _count(len(plan.graph.nodes), "kernel"), _count(target.threads, "thread")
     lines = [
-        f"{plan.graph.name}: {len(plan.graph.nodes)} kernels for {target.lanes} lanes and "
-        f"{target.threads} threads, in a workspace of {plan.arena.size:,} bytes"
+        f"{plan.graph.name}: {kernels} for {target.lanes} lanes and {threads}, "
+        f"in a workspace of {plan.arena.size:,} bytes"
     ]
     for node in plan.graph.nodes:
         lines += ["", f"kernel {node.name}: {node.result.type}"]
-        facts = _facts(node, plan, layouts) + [
-            ("runs", describe_tasks(x)) for x in launches[node.name]
-        ]
+        facts = _facts(node, plan, layouts)
+        facts += [("runs", describe_tasks(launch)) for launch in launches[node.name]]
         facts += [("schedule", ""), ("", schedule_code(node.name, plan.nests[node.name]))]
         for label, text in facts:
             lines += [f"  {label:<9}{line}".rstrip() for line in text.splitlines() or [""]]
     return "\n".join(lines)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _facts(node: Node, plan: Plan, layouts: Layouts) -> list[tuple[str, str]]:
@@ -67,10 +71,9 @@ def describe_memory(plan: Plan) -> str:
         f"arena: {plan.arena.size:,} bytes, of which at most {plan.arena.peak_live:,} are live"
     ]
     for n, launch in enumerate(plan.launches):
+        tasks = _count(launch.tasks, "task")
         after = f", after {', '.join(map(str, launch.after))}" * bool(launch.after)
-        lines.append(
-            f"launch {n}: {launch.kernel}, {launch.tasks} tasks on stream {launch.stream}{after}"
-        )
+        lines.append(f"launch {n}: {launch.kernel}, {tasks} on stream {launch.stream}{after}")
         for slot in launch.args:
             place = f" at {plan.arena.offsets[slot.name]:,}" if slot.kind == "temporary" else ""
             lines.append(f"  {slot.name}: {slot.type}, {slot.kind}{place}")

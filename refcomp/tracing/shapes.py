@@ -189,7 +189,9 @@ def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     if np.ndim(repeats):
         return np.take(x, np.repeat(np.arange(x.shape[axis]), repeats), axis)
     before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    spread = broadcast(np.expand_dims(x, axis + 1), (*before, extent, int(repeats), *after))
+    spread = broadcast(
+        reshape(x, (*before, extent, 1, *after)), (*before, extent, int(repeats), *after)
+    )
     return reshape(spread, (*before, extent * int(repeats), *after)).copy()
 
 

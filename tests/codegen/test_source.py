@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import refcomp as rc
-from refcomp.codegen.source import RESERVED
+from refcomp.codegen.names import RESERVED
 from tests.support import assert_close, normal
 
 

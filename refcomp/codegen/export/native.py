@@ -17,7 +17,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from refcomp.codegen.export.image import FIRST_ARRAY, SCRATCH, WEIGHTS, Image
 from refcomp.codegen.host import cpu
 from refcomp.codegen.kernels import Function
-from refcomp.codegen.source import imports
+from refcomp.codegen.names import imports
 from refcomp.loops.routine import ALIGNMENT
 
 

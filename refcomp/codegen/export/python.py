@@ -14,7 +14,7 @@ from importlib import resources
 
 from refcomp.codegen import intrinsics
 from refcomp.codegen.export.image import Image
-from refcomp.codegen.source import used_intrinsics
+from refcomp.codegen.names import used_intrinsics
 from refcomp.ir.builder import Names
 from refcomp.loops.elements import identifier
 from refcomp.loops.routine import ALIGNMENT
