@@ -24,6 +24,7 @@ from refcomp.difftest.trial import Subject, own_ops, trial
 from refcomp.difftest.verdict import Difference
 from refcomp.disk import PathLike, read_bytes, read_text, write_atomically
 from refcomp.files import load, save
+from refcomp.ir import Graph
 from refcomp.ir.errors import FormatError, RefcompError
 from refcomp.ir.op import register
 from refcomp.scripts import load_script
@@ -55,13 +56,14 @@ class Finding:
         return self.report.stage or ""
 
     @property
-    def graph(self) -> Any:
+    def graph(self) -> Graph:
         return self.case.graph
 
     def __str__(self) -> str:
         parts = [str(replace(self.report, agreed=())), str(self.graph).rstrip()]
         for value, x in zip(self.graph.inputs, self.case.inputs, strict=True):
-            parts += [f"{value.name} = {np.array2string(x, threshold=24, separator=', ')}"]
+            elements = np.array2string(x.ravel(), separator=", ", threshold=24, floatmode="unique")
+            parts += [f"{value.name} holds {elements}"]
         parts += [f"settings: {json.dumps(self.case.settings)}"] * bool(self.case.settings)
         return "\n".join(parts + [f"saved in {self.folder}"] * bool(self.folder))
 

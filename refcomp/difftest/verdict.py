@@ -86,17 +86,21 @@ def compare(
             for operand in inner.operands:
                 readers[operand.name].add(inner.name)
     spoilt: dict[Value, Difference] = {}
+    slightly: list[Difference] = []
 
     def adopt(node: Node, bounds: Bounds) -> Bounds:
-        found, users = seen.values.get(node.name), before.users[node.result]
+        found, users = seen.values.get(node.name), {u.name for u in before.users[node.result]}
+        read = readers.get(node.name, set())
         earlier = next((spoilt[x] for x in node.operands if x in spoilt), None)
         if found is None or TensorType.of(found) != node.result.type:
             difference = earlier
         elif difference := differ(before, node.result, bounds, found):
+            # A pass may give a name to another value. But one that is nearly the same, and has
+            # the same readers, is an error, even if a later sum's rounding would hide it.
+            if users <= read and not earlier and _is_close(bounds.value, found):
+                slightly.append(difference)
             difference = earlier or difference
-        elif node.name in readers and (
-            len(users) < 2 or {u.name for u in users} <= readers[node.name]
-        ):
+        elif read and (len(users) < 2 or users <= read):
             return Bounds.exactly(found)  # no reader has found a way around it
         if difference:
             spoilt[node.result] = difference
@@ -106,6 +110,8 @@ def compare(
     for value, bounds, found in zip(before.outputs, allowed, seen.outputs, strict=True):
         if difference := differ(before, value, bounds, found):
             return spoilt.get(value, difference)
+    if slightly:
+        return slightly[0]
     if _is_deep(before):  # the names may have been lost, and nothing adopted
         exact = [Bounds.exactly(x) for x in run(before, inputs)]
         return _first_in_deep(before, inputs, exact, seen.outputs)
@@ -157,6 +163,16 @@ def differ(graph: Graph, value: Value, bounds: Bounds, found: Array) -> Differen
     if value in graph.producers:
         return Difference.at(graph.producers[value], problem, *element)
     return Difference(problem, value.name, "", "", *element)
+
+
+def _is_close(a: Array, b: Array) -> bool:
+    """They differ, but by less than a hundredth of the largest element."""
+    if a.dtype.kind != "f":
+        return False
+    finite = np.isfinite(a) & np.isfinite(b)
+    with np.errstate(all="ignore"):
+        gap = abs(a[finite] - b[finite]).max(initial=0)
+    return bool(0 < gap < abs(a[finite]).max(initial=0) / 100)
 
 
 def _first(graph: Graph, allowed: Sequence[Bounds], found: Sequence[Array]) -> Difference | None:

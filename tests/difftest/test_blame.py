@@ -118,3 +118,10 @@ def test_bad_options_are_errors_and_not_findings(options, message):
 def test_importing_refcomp_stays_light():
     code = "import sys, refcomp; refcomp.fuzz; sys.exit(bool({'numba', 'onnx'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_wide_matmul_does_not_hide_an_error_before_it():
+    x = np.random.default_rng(1).standard_normal((2, 800)).astype(np.float32)
+    w = np.random.default_rng(2).standard_normal((800, 3)).astype(np.float32)
+    graph = rc.trace(lambda x: (x * 3) @ w, x)
+    assert rc.check(graph, x, against=slightly_off(graph)).difference.op == "multiply"
