@@ -23,7 +23,9 @@ def well_formed(lower):
         for field in ("loops", "index", "body", "guards"):
             expect(isinstance(getattr(stage, field), tuple), f"the stage's {field} must be a tuple")
         for index in (*stage.index, *stage.guards, *(i for x in stage.loads for i in x.index)):
-            problem = f"{index!r:.40} is not an index: write loop.var for a loop, and Index() for 0"
+            problem = (
+                f"an index is of type {type(index).__name__}: write loop.var, or Index() for 0"
+            )
             expect(isinstance(index, Index), problem)
         for loop in stage.loops:
             moves = loop.extent == 1 or any(loop.name in index.names for index in stage.index)

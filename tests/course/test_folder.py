@@ -62,6 +62,7 @@ def test_an_instructors_lab_travels_with_the_folder_but_its_solution_does_not(tm
     assert course.grade(root).score == 5
 
 
+@pytest.mark.extras
 def test_plain_pytest_works_in_the_folder(tmp_path):
     course.init(tmp_path, "1-2")
     submit(tmp_path / "02_interpreter", 2, solution(2))

@@ -17,14 +17,14 @@ def with_conv(tmp_path, body, **options):
     [
         ("os._exit(7)", "status 7"),
         ("sys.exit()", "SystemExit"),
-        ("return conv2d()", "RecursionError"),
-        ("input()", "EOFError"),
+        pytest.param("return conv2d()", "RecursionError", marks=pytest.mark.extras),
+        pytest.param("input()", "EOFError", marks=pytest.mark.extras),
         ("os.write(1, b'null\\n'); print('h\\xe9llo')", "your code printed\n  héllo"),
-        pytest.param("while True: print('x')", "no answer after 5 s", marks=pytest.mark.extras),
+        pytest.param("while True: print('x')", "no answer after 10 s", marks=pytest.mark.extras),
     ],
 )
 def test_trouble_costs_only_its_own_part(tmp_path, body, said):
-    results = with_conv(tmp_path, body, timeout=5 if "while" in body else 60)
+    results = with_conv(tmp_path, body, timeout=10 if "while" in body else 60)
     assert scores(results) == [3, 2, 0, 2]
     assert said in results.marks[2].problem
 

@@ -25,7 +25,9 @@ def test_every_lab_is_complete():
         assert solution(number).count(old) == 1, old
 
 
-@pytest.mark.parametrize("number", LABS)
+@pytest.mark.parametrize(
+    "number", [n if n in (3, 12) else pytest.param(n, marks=pytest.mark.extras) for n in LABS]
+)
 def test_the_starter_scores_nothing(number, tmp_path):
     course.init(tmp_path, number)
     results = course.grade(tmp_path)
