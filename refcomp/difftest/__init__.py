@@ -1,7 +1,8 @@
 """Differential testing: find a wrong answer, shrink it, and name the stage that caused it.
 
-Judging: `bounds`, `rounding`, `verdict`, `hazards` and `blame`. Searching: `arrays`, `generator`,
-`case` and `shrinker`. Running many trials: `targets`, `trial`, `worker`, `findings` and `campaign`.
+Judging: `bounds`, `rounding`, `verdict`, `hazards`, `isolation` and `blame`.
+Searching: `arrays`, `generator`, `case` and `shrinker`.
+Running many trials: `targets`, `trial`, `worker`, `findings` and `campaign`.
 """
 
 from refcomp.difftest.blame import Report, check

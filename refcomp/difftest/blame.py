@@ -24,6 +24,7 @@ from refcomp.compiler import STAGES, compile
 from refcomp.difftest import hazards
 from refcomp.difftest.arrays import with_edges
 from refcomp.difftest.bounds import Bounds, identical
+from refcomp.difftest.isolation import alone
 from refcomp.difftest.rounding import ANY_ORDER, STRICT, Tolerance
 from refcomp.difftest.verdict import Difference, Run, compare, differ, judge, live_part
 from refcomp.interpreter import run
@@ -34,7 +35,6 @@ from refcomp.ir.types import Array
 from refcomp.loops import Nest, lower
 from refcomp.loops.stage import loops_down_to
 from refcomp.passes import DEFAULT
-from refcomp.plan import Plan, make_plan
 
 if TYPE_CHECKING:
     from refcomp.runtime.program import Program
@@ -182,7 +182,7 @@ class _Levels:
         self.compiles, self.previews = compiles, 100 * MOST_PREVIEWED
         self.agreed: list[str] = []
         self.lowered: dict[str, Nest] = {}
-        self.alone: dict[str, Program] = {}
+        self.alone: dict[str, Callable[..., Array]] = {}
         self.passes = [getattr(f, "__name__", type(f).__name__) for f in options["passes"]]
         self.running: str | None = "streams" if isinstance(graph, Nest) else None
 
@@ -227,12 +227,12 @@ class _Levels:
     def check_program(self, program: Program, inputs: Sequence[Array], reference: Run) -> None:
         def kernel(node: Node, operands: Sequence[Array]) -> Array:
             if node.name not in self.alone:
-                self.alone[node.name] = _alone(program.plan.nests[node.name], program)
+                self.alone[node.name] = alone(program.plan.nests[node.name], program.target)
             ideal = [reference.values[operand.name] for operand in node.operands]
             found = self.check_kernel(program, node, ideal, inputs)
             if all(map(identical, ideal, operands)):
                 return found
-            return np.asarray(self.alone[node.name](*operands))
+            return self.alone[node.name](*operands)
 
         copies = [x.copy("K") for x in inputs]
         try:
@@ -273,7 +273,7 @@ class _Levels:
         plain = self.lowered.get(node.name) or lower(body)
         for stage, level, allowed in (("lower", plain, ANY_ORDER), ("schedule", nest, tolerance)):
             evaluated = _steps(level) <= MOST_EVALUATED
-            runner = level.evaluate if evaluated else _alone(level, program)
+            runner = level.evaluate if evaluated else alone(level, program.target)
             if wrong := _attempt(runner, body, operands, allowed)[1]:
                 if stage == "lower":
                     wrong = self.first_op(program, body, operands, evaluated) or wrong
@@ -299,7 +299,7 @@ class _Levels:
                 runner = (
                     nest.evaluate
                     if evaluated
-                    else _alone(stage["schedule"](nest, program.target), program)
+                    else alone(stage["schedule"](nest, program.target), program.target)
                 )
             except Exception:  # another fault, which is not the one being placed
                 continue
@@ -331,19 +331,6 @@ def _attempt(
     except Exception as error:
         return None, Difference.at(body.nodes[-1], failure(error).problem)
     return found, judge(body, operands, found, tolerance)
-
-
-def _alone(nest: Nest, program: Program) -> Program:
-    """One kernel, from the cache, with no memory shared between its buffers."""
-
-    def unshared(*args: Any) -> Plan:
-        plan, offsets, size = make_plan(*args), {}, 0
-        for slot in dict.fromkeys(slot for launch in plan.launches for slot in launch.args):
-            if slot.kind == "temporary":
-                offsets[slot.name], size = size, size + -(-slot.type.nbytes // 64) * 64
-        return replace(plan, arena=replace(plan.arena, offsets=offsets, size=size))
-
-    return compile(nest, target=program.target, stages={"plan": unshared})
 
 
 def _with_steps(difference: Difference, nest: Nest) -> Difference:

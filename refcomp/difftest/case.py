@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -50,6 +50,8 @@ class Case:
         options["target"] = Target(**given.get("target", {}))
         layout = given.get("layout", "cost")
         options["layout"] = layout if isinstance(layout, str) else random_policy(layout)
+        if isinstance(given.get("scheduler"), int):
+            options["scheduler"] = random_scheduler(given["scheduler"])
         ranks = {node.name: node.result.ndim for node in self.graph.nodes}
         pins = given.get("pins", {}).items()
         options["pins"] = {name: tuple(o) for name, o in pins if ranks.get(name) == len(o)}
@@ -71,6 +73,7 @@ def random_settings(graph: Graph, rng: random.Random) -> dict[str, Any]:
         for verb in rng.choices(list(VERBS), list(VERBS.values()), k=rng.randint(1, 8))
     ]
     streams = {"streams": rng.randint(2, 3), "scheduler": rng.choice(list(SCHEDULERS))}
+    streams |= {"scheduler": rng.randrange(1000)} if rng.random() < 0.6 else {}
     chances: list[tuple[float, dict[str, Any]]] = [
         (0.25, {"layout": rng.choice(list(POLICIES))}),
         (0.15, {"layout": rng.randrange(1000)}),
@@ -94,6 +97,16 @@ def random_policy(seed: int) -> Policy:
             value: Layout(tuple(rng.sample(range(value.ndim), value.ndim)), "it was drawn by lot")
             for value in (*free, *graph.constants)
         }
+
+    return at_random
+
+
+def random_scheduler(seed: int) -> Callable[..., list[tuple[str, int]]]:
+    """A sensible scheduler keeps a chain on one stream, where no wait is ever put to the test."""
+
+    def at_random(graph: Graph, count: int, durations: Any) -> list[tuple[str, int]]:
+        rng = random.Random(seed)
+        return [(node.name, rng.randrange(count)) for node in graph.nodes]
 
     return at_random
 

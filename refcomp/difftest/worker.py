@@ -14,13 +14,13 @@ import signal
 import subprocess
 import sys
 import tempfile
-import traceback
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from refcomp.difftest.blame import failure
 from refcomp.difftest.trial import Subject
 from refcomp.ir.errors import InputError, RefcompError
 
@@ -91,7 +91,7 @@ class _Worker:
         except BaseException:
             self.close()
             raise
-        if isinstance(result, RefcompError):
+        if isinstance(result, Lost):  # a stray write may have damaged it, so it is not used again
             self.close()
             raise result
         return result
@@ -168,10 +168,8 @@ def serve() -> None:
                 subject.prepare()
             else:
                 result = message[1](subject, *message[2])
-        except RefcompError as error:
-            result = error
-        except Exception:
-            result = RefcompError(f"a worker failed:\n{traceback.format_exc()}")
+        except Exception as error:
+            result = Lost("crash", failure(error).problem)
         faulthandler.cancel_dump_traceback_later()
         pickle.dump(result, replies, 5)
         replies.flush()
