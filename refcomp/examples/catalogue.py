@@ -80,10 +80,10 @@ def blend(base: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 def towers(x: Any) -> Any:
     tops = []
-    for gain in (0.5, 1.0, 1.5, 2.0):
-        level = x
-        for _ in range(2):
-            level = np.cumsum(np.tanh(gain * level)) / 256
+    for start in range(4):
+        level = x[start:]
+        for _ in range(3):
+            level = np.cumsum(level[::-1])  # each sum needs the last, so no thread can help
         tops.append(level[-8:])
     return np.stack(tops)
 

@@ -67,7 +67,7 @@ def lower_kernel(graph: Graph) -> Nest:
 def _choose_stages(graph: Graph) -> list[Node]:
     """Sweep backwards, collecting for each value the different ways in which it is indexed."""
     ways: dict[Value, set[Hashable]] = defaultdict(set)
-    repeated: set[Value] = set()  # some element is read more than once
+    repeated: set[Value] = set()  # read more than once, or by a scan, which cannot use vectors
     masked: set[Value] = set()
     depth: dict[Value, int] = defaultdict(int)
     staged = []
@@ -86,7 +86,7 @@ def _choose_stages(graph: Graph) -> list[Node]:
             ways[operand] |= {way if same_index else (way, node, position) for way in ways[value]}
             depth[operand] = max(depth[operand], depth[value] + 1)
             spread = family in ("elementwise", "view", "gather") and operand.size < value.size
-            if spread or family == "contraction" or value in repeated:
+            if spread or family in ("contraction", "scan") or value in repeated:
                 repeated.add(operand)
             if family == "join" or value in masked:
                 masked.add(operand)
@@ -127,28 +127,17 @@ def _absorb_into_reader(stages: Stages, buffer: Buffer, kinds: dict[str, str]) -
     producer = next(stage for stage in stages if stage.buffer is buffer)
     (reader, load), *others = readers(stages, buffer)
     reduction = producer.reduction
-    if reduction is None or others or reader.reduction or load.mask:
+    if reduction is None or reduction.running or others or reader.reduction or load.mask:
         return stages
     used = {loop.name for loop in reader.loops if loop.extent > 1}
     affine = not any(isinstance(atom, Part) for part in load.index for atom, _ in part.terms)
     if load.names != used or not affine or reader.buffer.type.size > buffer.type.size:
         return stages
-    if reduction.running and (
-        load.index != reader.index or reader.buffer.type.shape != buffer.type.shape
-    ):
-        return stages
     moved = producer.substitute({f"{buffer.name}:{n}": part for n, part in enumerate(load.index)})
     assert moved.reduction is not None
-    folded = [loop for loop in producer.loops if loop.reduces]
-    loops = (*reader.loops, *folded)
-    if reduction.running:  # the scan's loop is one of the reader's own
-        along = f"{reader.name}:{folded[0].name.partition(':')[2]}"
-        loops = tuple(replace(loop, reduces=loop.name == along) for loop in reader.loops)
-    # From here on, the value that the reader loaded is the producer's result.
-    finish = tuple(step for step in (*moved.reduction.finish, *reader.body) if step is not load)
-    finish = tuple(replace(s, name=load.name) if s.name == producer.result else s for s in finish)
-    total = load.name if reduction.total == producer.result else reduction.total
-    reduction = replace(moved.reduction, total=total, finish=finish)
+    loops = (*reader.loops, *(loop for loop in producer.loops if loop.reduces))
+    finish = tuple(step for step in reader.body if step is not load)
+    reduction = replace(moved.reduction, total=load.name, finish=finish)
     merged = replace(
         reader, loops=loops, body=moved.body, reduction=reduction, origin=producer.origin
     )

@@ -62,3 +62,9 @@ def test_producers_are_computed_inside_their_consumer(case):
     stages = rc.loops.default_schedule(nest, TARGETS[1]).stages
     assert len(stages) > 1
     assert [stage.name for stage in stages if stage.inside is None] == ["out"]
+
+
+def test_what_surrounds_a_scan_is_still_vectorised():
+    nest = rc.loops.lower(rc.trace(lambda x: np.exp(np.cumsum(np.tanh(x))), normal(999)))
+    stages = rc.loops.default_schedule(nest, TARGETS[1]).stages
+    assert [any(x.kind == "vector" for x in stage.loops) for stage in stages] == [True, False, True]

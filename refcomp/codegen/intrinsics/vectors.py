@@ -34,16 +34,17 @@ class Piece(NamedTuple):
 class Vector(types.Type):
     """LLVM is fast only with lengths that are powers of two: it runs 24 lanes as 24 scalars.
 
-    So a vector is padded a little, and kept as pieces of such lengths: 22 lanes are 16 and 8.
+    So a vector is kept as pieces of such lengths, the last one padded: 22 lanes are 16 and 8.
     """
 
     def __init__(self, element: np.dtype[Any], lanes: int) -> None:
         self.element, self.lanes = element, lanes
-        padded = -(-lanes // 8) * 8 if lanes > 8 else 1 << (lanes - 1).bit_length()
         self.pieces: list[Piece] = []
-        for size in (1 << bit for bit in reversed(range(8)) if padded >> bit & 1):
-            start = sum(piece.padded for piece in self.pieces)
-            self.pieces.append(Piece(start, min(size, lanes - start), size))
+        start = 0
+        while left := lanes - start:
+            size = 1 << (left.bit_length() - 1 if left >= 8 else (left - 1).bit_length())
+            self.pieces.append(Piece(start, min(size, left), size))
+            start += min(size, left)
         kind = element_type(element)
         self.layout = ir.LiteralStructType([ir.VectorType(kind, p.padded) for p in self.pieces])
         super().__init__(f"{element}x{lanes}")
