@@ -20,7 +20,7 @@ ABOUT = {
     "pins": ("pins", "Each pinned value is given the order that you asked for."),
     "decompose": ("decompose", "Composite ops, such as softmax, become their formulas."),
     "fold_constants": ("fold", "Ops whose operands are all constants are computed now."),
-    "simplify": ("simplify", "Ops that do nothing go, and scales move into the weights."),
+    "simplify": ("simplify", "Ops that do nothing go, and small powers become products."),
     "eliminate_common_subexpressions": ("CSE", "An op that repeats an earlier one is dropped."),
     "eliminate_dead_code": ("DCE", "Ops that no output depends on are dropped."),
     "layout": ("layout", "Each value gets an order in memory, with copies where they pay."),
