@@ -1,0 +1,24 @@
+"""Each planted fault's shrunk case passes without the fault, and blames its stage with it."""
+
+import pytest
+
+import refcomp as rc
+from refcomp.difftest import worker
+from refcomp.difftest.findings import attempt
+from refcomp.difftest.trial import Subject
+from tests.difftest.faults import FAULTS, stored_cases
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_replay(name, request):
+    fault, case = FAULTS[name], stored_cases()[name]
+    report = rc.check(case.graph, *case.arrays(), **case.options())
+    assert report.ok, str(report)
+    if "intrinsics" in fault.module:  # its machine code must reach no cache that others use
+        job = worker.Job(name, worker.pack(Subject(setup=fault.plant)), 600)
+        request.addfinalizer(lambda: worker.dismiss(name))
+        report = attempt(job, case, True)[0]
+    else:
+        request.addfinalizer(fault.plant())
+        report = rc.check(case.graph, *case.arrays(), **case.options())
+    assert report.stage == fault.stage, str(report)
