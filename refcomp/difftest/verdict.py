@@ -22,8 +22,9 @@ from refcomp.ir.inputs import bind_inputs
 from refcomp.ir.types import Array
 from refcomp.ops.elementwise import COMPARISONS
 
-DEEP = 4  # matmuls or convolutions in a row, after which intervals alone say too little
+DEEP = 2  # matmuls or convolutions in a row, after which intervals alone say too little
 MOST_AMPLIFIED = 128  # times the interpreter's own rounding error, in a deep graph
+LEAST_SAMPLED = 8  # elements; fewer may all round well by chance
 STEPS = {*COMPARISONS, "floor", "ceil", "trunc", "rint", "sign", "argmax", "argmin", "copysign"}
 STEPS |= {"floor_divide", "remainder", "fmod"}
 
@@ -72,7 +73,10 @@ def judge(
     if len(found) != len(graph.outputs):
         return Difference(f"there are {len(found)} results, not {len(graph.outputs)}")
     allowed = propagate(graph, [Bounds.exactly(x) for x in arrays], tolerance)
-    return _first(graph, allowed, found) or _first_in_deep(graph, arrays, allowed, found)
+    difference = _first(graph, allowed, found)
+    if difference or tolerance != STRICT:
+        return difference
+    return _first_in_deep(graph, arrays, allowed, found)
 
 
 def compare(
@@ -184,18 +188,29 @@ def _first_in_deep(
     graph: Graph, inputs: Sequence[Array], allowed: Sequence[Bounds], found: Sequence[Array]
 ) -> Difference | None:
     """Measure how much the graph amplifies rounding, by running it in both precisions."""
-    if not _is_deep(graph):
+    given = [*inputs, *(np.asarray(value.data) for value in graph.constants)]
+    if not _is_deep(graph) or not all(map(_is_even, given)):
         return None
     narrow, wide = (_run_in(graph, inputs, dtype) for dtype in (np.float32, np.float64))
     measured = []
     for bounds, a, b, x in zip(allowed, narrow, wide, found, strict=True):
-        if x.dtype.kind == "f" and x.size and np.isfinite(a).all() and np.isfinite(b).all():
+        if (
+            x.dtype.kind == "f"
+            and x.size >= LEAST_SAMPLED
+            and np.isfinite(a).all()
+            and np.isfinite(b).all()
+        ):
             epsilons = abs(a - b).max() / np.finfo(np.float32).eps + abs(b).max()
             error = MOST_AMPLIFIED * epsilons * float(np.finfo(x.dtype).eps)
             measured.append(Bounds.around(bounds.value, [b - error, b + error]))
         else:
             measured.append(Bounds.around(bounds.value, [], True))
     return _first(graph, measured, found)
+
+
+def _is_even(x: Array) -> bool:
+    """Finite, and of no absurd size. Huge terms that cancel in one run may not in another."""
+    return x.dtype.kind != "f" or x.size < 2 or bool((abs(x) < 1e6).all())
 
 
 def _is_deep(graph: Graph) -> bool:

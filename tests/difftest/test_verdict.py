@@ -99,8 +99,9 @@ def test_a_wrong_type_or_count_is_a_difference():
     assert "2 results, not 1" in str(judge(graph, [F(1, 2)], [F(-1, -2)] * 2))
 
 
-def test_a_deep_network_is_still_judged_closely():
-    weights = [normal(64, 64) / 8 for _ in range(12)]
+@pytest.mark.parametrize("layers", [2, 12])
+def test_a_deep_network_is_still_judged_closely(layers):
+    weights = [normal(64, 64) / 8 for _ in range(layers)]
 
     def net(x):
         for w in weights:
@@ -109,4 +110,4 @@ def test_a_deep_network_is_still_judged_closely():
 
     x = normal(4, 64)
     assert accepts(net, [x], net(x))
-    assert not accepts(net, [x], net(x) * np.float32(1.001))
+    assert not accepts(net, [x], net(x) * np.float32(1.0001))
