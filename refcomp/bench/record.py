@@ -21,7 +21,7 @@ from refcomp.disk import write_atomically
 from refcomp.examples import load_example
 from refcomp.ir.inputs import random_inputs
 
-ROUNDS = 11
+ROUNDS = 9
 SEED = 2026
 
 

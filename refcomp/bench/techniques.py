@@ -46,7 +46,7 @@ TECHNIQUES = {
         },
     ),
     "blocking": Off(
-        Workload("matmul", (4096, 4096, 256)),
+        Workload("matmul", (2048,) * 3),
         {},
         {
             f"{_TILING}.SUM_BLOCK": NEVER,
@@ -54,12 +54,12 @@ TECHNIQUES = {
             f"{_TILING}.block_rows": lambda *_: NEVER,
         },
     ),
-    "prefetch": Off(_standard("minilm"), {}, {f"{_TILING}.LEAST_PREFETCHED": NEVER}),
+    "prefetch": Off(Workload("minilm", (1, 32)), {}, {f"{_TILING}.LEAST_PREFETCHED": NEVER}),
     "tails": Off(Workload("matmul", (509,) * 3), {}, {"refcomp.loops.expand.MOST_TAILS": 0}),
     "channels_last": Off(_standard("resnet18"), {"layout": "none"}),
     "views": Off(Workload("attention", (8, 12, 64, 64)), {"pins": {"t": (0, 1, 2, 3)}}),
     "attention": Off(
-        Workload("attention", (4, 12, 512, 64)),
+        Workload("attention", (16, 12, 256, 32)),
         {},
         {"refcomp.passes.fusion._scores": lambda *_: None},
     ),
