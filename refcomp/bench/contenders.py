@@ -12,6 +12,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -168,6 +169,9 @@ class Contender:
         return float(self._receive())
 
     def stop(self) -> None:
+        with suppress(OSError):  # asked to end, it can clean up after itself
+            self.pipe.send(0)
+        self.process.join(5)
         self.process.terminate()
         self.process.join()
 
