@@ -97,4 +97,5 @@ def narrow_join(builder: Builder, node: Node) -> Value | None:
     return builder.concatenate(*(builder.concatenate(*r, **node.attrs) for r in runs), **node.attrs)
 
 
-RULES = (expand_formula, inline_kernel, remove_empty, separate_padding, find_position, narrow_join)
+# Padding goes before `remove_empty`: an empty image still has a border for the weights to multiply.
+RULES = (expand_formula, inline_kernel, separate_padding, remove_empty, find_position, narrow_join)
