@@ -20,7 +20,8 @@ MOST_ROUNDS = 64
 def decompose(graph: Graph) -> Graph:
     def first_that_applies(builder: Builder, node: Node) -> Value | None:
         found = next(filter(None, (rule(builder, node) for rule in RULES)), None)
-        changed.extend([node] * (found is not None))
+        if found is not None:
+            changed.append(node)
         return found
 
     for _ in range(MOST_ROUNDS):  # a formula may use other composites
