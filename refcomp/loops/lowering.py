@@ -127,7 +127,9 @@ def _absorb_into_reader(stages: Stages, buffer: Buffer, kinds: dict[str, str]) -
     producer = next(stage for stage in stages if stage.buffer is buffer)
     (reader, load), *others = readers(stages, buffer)
     reduction = producer.reduction
-    if reduction is None or reduction.running or others or reader.reduction or load.mask:
+    if reduction is None or reduction.running or reduction.finish:  # there is room for one epilogue
+        return stages
+    if others or reader.reduction or load.mask:
         return stages
     used = {loop.name for loop in reader.loops if loop.extent > 1}
     affine = not any(isinstance(atom, Part) for part in load.index for atom, _ in part.terms)
