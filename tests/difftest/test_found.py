@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import refcomp as rc
+from refcomp.codegen.host import cpu
 from refcomp.codegen.intrinsics.vectors import Vector
+from tests.support import run_python
 
 
 @pytest.mark.parametrize("length", [17, 33])
@@ -23,3 +25,37 @@ def test_the_padding_of_an_empty_image_still_meets_the_weights(shape):
     for found in (rc.interpret(graph, x), rc.compile(graph)(x)):
         assert found.size == 12
         assert np.isnan(found[0, 0]).all() and (found[0, 1] == 0).all()
+
+
+@pytest.mark.parametrize("reduce", [np.sum, np.max])
+def test_a_reduction_keeps_its_epilogue_when_its_reader_could_be_another(reduce):
+    x = np.arange(24, dtype=np.float32).reshape(6, 4)
+
+    def fn(x):
+        return (x / np.sqrt(reduce(x, 1, keepdims=True) + 1))[::2, 1:2]
+
+    graph = rc.trace(fn, x)
+    for found in (rc.loops.lower(graph).evaluate(x), rc.compile(graph)(x)):
+        np.testing.assert_array_equal(found, fn(x))
+
+
+JOINS = """
+    import numpy as np, refcomp as rc
+
+    for dtype, width in [("i8", 7), ("f8", 5), ("f8", 6), ("i4", 9), ("f4", 13)]:
+        x = np.arange(24 * 15, dtype=dtype).reshape(24, 15)
+        y = -np.arange(4 * width, dtype=dtype).reshape(2, -1)
+
+        def fn(x, y):
+            part = x[17:2:-1, 1 : width + 1]
+            return np.concatenate([np.concatenate([part, part], 1), y])
+
+        np.testing.assert_array_equal(rc.jit(fn)(x, y), fn(x, y))
+    print("right")
+"""
+
+
+def test_masks_with_known_lanes_load_the_right_elements(tmp_path):
+    """LLVM 22 gets these wrong for AVX2, so a host with AVX-512 is told that it has none."""
+    features = cpu()[1].replace("+avx512", "-avx512")
+    assert run_python(tmp_path, JOINS, NUMBA_CPU_FEATURES=features) == "right"

@@ -153,14 +153,23 @@ def not_negative(context: Any, first: Any, lanes: Any = None, stride: Any = None
     result, step = Vector(BOOL, _number(lanes)), _number(stride)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        parts = []
+        parts, first = [], args[0] if result.lanes == 1 else _hidden(builder, args[0])
         for start, _, size in result.pieces:
-            spread = assemble(builder, [args[0]], np.dtype(np.int64)).pick([0] * size)
+            spread = assemble(builder, [first], np.dtype(np.int64)).pick([0] * size)
             least = ir.VectorType(I64, size)([-(start + n) * step for n in range(size)])
             parts.append(spread.compare(">=", least))
         return result.put_together(builder, parts)
 
     return result(types.int64, _given(lanes), _given(stride)), lower
+
+
+def _hidden(builder: Any, number: Any) -> Any:
+    """The same number, passed through empty assembly so that LLVM cannot know its value.
+
+    On AVX2, LLVM 22 can turn a masked load into a plain one if it knows some lanes of the mask.
+    """
+    identity = ir.InlineAsm(ir.FunctionType(I64, [I64]), "", "=r,0", side_effect=False)
+    return builder.call(identity, [number], attrs=("readnone", "nounwind"))
 
 
 @intrinsic
