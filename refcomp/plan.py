@@ -78,9 +78,9 @@ def make_plan(
         passed = [slots[value] for value in (*node.operands, node.result)]
         bound = dict(zip((*nest.inputs, nest.output), passed, strict=True))
         after = tuple(sorted({launch for other in streams.after[name] for launch in ends[other]}))
-        for routine in routines(nest):
+        for routine in routines(nest.stages):
             launch = _launch(name, routine, bound, names, threads)
-            if bound[routine.stage.buffer].kind == "packed":
+            if routine.early:
                 setup.append(launch)
             else:
                 launches.append(replace(launch, stream=streams.stream[name], after=after))
@@ -101,10 +101,9 @@ def _launch(
             name, data = names.fresh(buffer.value.name), buffer.value.data
             slots[buffer] = Slot(name, "constant", buffer.type, buffer.order, data)
     if written not in slots:
-        fixed = all(slots[buffer].kind in ("constant", "packed") for buffer in read)
-        early = fixed and not routine.failures and not routine.scratch_bytes
+        kind: Kind = "packed" if routine.early else "temporary"
         name = names.fresh(f"{kernel}.{written.name}")
-        slots[written] = Slot(name, "packed" if early else "temporary", written.type, written.order)
+        slots[written] = Slot(name, kind, written.type, written.order)
     tasks = threads if routine.parallel_loop else 1
     args = [slots[buffer] for buffer in routine.buffers]
     if routine.scratch_bytes:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 from refcomp.codegen.cache import load_module
 from refcomp.codegen.names import function_name, imports, without_names
 from refcomp.codegen.source import kernel_source
+from refcomp.ir import Node
 from refcomp.ir.builder import Names
+from refcomp.loops.routine import Routine, form_of
 from refcomp.plan import Launch, Plan
 
 MOST_ORIGINS = 6
@@ -30,17 +32,24 @@ class Function:
 
 def generate(plan: Plan) -> Mapping[Launch, Function]:
     nodes = {node.name: node for node in plan.graph.nodes}
-    names, by_key, functions = Names(), dict[str, Function](), {}
+    names, written, functions = Names(), dict[Hashable, Function](), {}
     for launch in (*plan.setup, *plan.launches):
-        node, stage = nodes[launch.kernel], launch.routine.stage
-        part = "" if stage.buffer.value else f", the stage {stage.name}"
-        comments = [f"{node.name}{part}: {', '.join(n.op for n in node.attrs['body'].nodes)}"]
-        comments += [f"  {origin}" for origin in node.origins[:MOST_ORIGINS]]
-        name = function_name(f"{node.name}_{stage.name}" if part else node.name, names)
-        source = kernel_source(launch.routine, name, comments)
-        key = without_names(source)
-        functions[launch] = by_key.setdefault(key, Function(name, source, key))
+        form = form_of(launch.routine)
+        if form not in written:
+            function = _write(launch.routine, nodes[launch.kernel], names)
+            written[form] = written.setdefault(function.key, function)  # two forms, one text
+        functions[launch] = written[form]
     return functions
+
+
+def _write(routine: Routine, kernel: Node, names: Names) -> Function:
+    stage = routine.stage
+    part = "" if stage.buffer.value else f", the stage {stage.name}"
+    comments = [f"{kernel.name}{part}: {', '.join(n.op for n in kernel.attrs['body'].nodes)}"]
+    comments += [f"  {origin}" for origin in kernel.origins[:MOST_ORIGINS]]
+    name = function_name(f"{kernel.name}_{stage.name}" if part else kernel.name, names)
+    source = kernel_source(routine, name, comments)
+    return Function(name, source, without_names(source))
 
 
 def joined_source(functions: Mapping[Launch, Function]) -> str:

@@ -194,10 +194,7 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
         if value is None or value is node.result:
             nodes[node.result] = node
         elif not isinstance(value, Value) or value.type != node.result.type:
-            raise GraphError(
-                f"rule {getattr(rule, '__name__', rule)} replaced {node.place}, "
-                f"a {node.result.type}, with {value!r}"
-            )
+            raise GraphError(f"the replacement for {node.place} {_misfit(node, value)}")
         elif len(nodes) > before and value is next(reversed(nodes)):
             nodes[node.result] = replace(nodes.pop(value), result=node.result)
         else:
@@ -208,3 +205,10 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
             everything = dict.fromkeys([*nodes[value].origins, *origins])
             nodes[value] = replace(nodes[value], origins=tuple(everything))
     return builder.build(*(new.get(v, v) for v in graph.outputs), names=graph.output_names)
+
+
+def _misfit(node: Node, value: object) -> str:
+    if isinstance(value, Value):
+        return f"must be a {node.result.type} too, but {value.name} is a {value.type}"
+    hint = "its `.result`" if isinstance(value, Node) else "`builder.constant(array)` for data"
+    return f"must be a Value, or None to keep it, not a {type(value).__name__}: use {hint}"

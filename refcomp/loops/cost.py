@@ -17,8 +17,9 @@ from refcomp.ir.types import DType
 from refcomp.loops.cache_model import LINE_BYTES, Access, Repeat, count_misses
 from refcomp.loops.expand import expand
 from refcomp.loops.index import Index
-from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Loop, Stages
-from refcomp.loops.statements import Block, For, If, Local, Store, phases, stores, walk
+from refcomp.loops.routine import routines
+from refcomp.loops.stage import Apply, Buffer, Const, Inside, Load, Loop, Stages
+from refcomp.loops.statements import Block, For, If, Local, Store, stores, walk
 from refcomp.loops.target import Target
 
 MISS_CYCLES = 4  # less than a miss takes, because a CPU waits for several at once
@@ -56,31 +57,19 @@ class Cost:
 
 
 def count_cost(stages: Stages, target: Target) -> Cost:
-    total, packed = Cost(), set[Buffer]()
-    for stage, block in phases(stages):
-        if stage is not stages[-1] and _runs_at_compile_time(block, packed):
-            packed.add(stage.buffer)
+    total = Cost()
+    for routine in routines(stages):
+        if routine.early:
             continue
         counter = _Counter(target)
-        trace = counter.block(expand(block), _Place({}, (), 1))
+        trace = counter.block(expand(routine.block), _Place({}, (), 1))
         misses, sampled = count_misses(trace, target.l1_bytes)
         cycles = -(-(counter.arithmetic + counter.loads) // 2) + counter.stores
         cycles += MISS_CYCLES * misses
-        for loop in stage.loops:
-            if loop.kind == "parallel":  # the longest slice decides
-                cycles = cycles * -(-loop.extent // target.threads) // loop.extent
+        if loop := routine.parallel_loop:  # the longest slice decides
+            cycles = cycles * -(-loop.extent // target.threads) // loop.extent
         total += Cost(counter.arithmetic, counter.loads, counter.stores, misses, cycles, sampled)
     return total
-
-
-def _runs_at_compile_time(block: Block, packed: set[Buffer]) -> bool:
-    known = packed | {store.buffer for store in stores(block)}
-    return not any(
-        isinstance(step, Check)
-        or (isinstance(step, Load) and not step.buffer.is_constant and step.buffer not in known)
-        for store in stores(block)
-        for step in store.code
-    )
 
 
 def count_points(extents: Mapping[str, int], conditions: Sequence[Index]) -> int:

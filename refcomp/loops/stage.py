@@ -135,6 +135,11 @@ class Reduction:
     running: bool = False  # a scan: every partial total is stored
 
     @property
+    def merge(self) -> str:
+        """The op that combines two partial totals."""
+        return "add" if self.op == "multiply_add" else self.op
+
+    @property
     def ordered(self) -> bool:
         """Whether the terms must arrive in order. Sums may be reordered; float products not."""
         return self.running or (self.op == "multiply" and self.dtype.kind == "f")

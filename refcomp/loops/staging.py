@@ -15,7 +15,6 @@ from refcomp.loops.stage import (
     Load,
     Loop,
     Prefetch,
-    Reduction,
     Stage,
     Stages,
     find_loop,
@@ -177,13 +176,12 @@ def rfactor(stages: Stages, name: str) -> Stages:
     kept = [x for x in stage.loops if not x.reduces] + [replace(loop, kind="serial")]
     copies = [replace(x, name=names.fresh(f"{x.name}_final"), tiled=False) for x in kept]
     term = Load(names.fresh(total), buffer, partial.index)
-    op = "add" if reduction.op == "multiply_add" else reduction.op
     reducing = {x.name for x in stage.loops if x.reduces and x is not loop}
     final = replace(
         stage,
         loops=tuple(copies),
         body=(term,),
-        reduction=Reduction(op, (term.name,), reduction.total, reduction.dtype, reduction.finish),
+        reduction=replace(reduction, op=reduction.merge, terms=(term.name,)),
         guards=tuple(guard for guard in stage.guards if reducing.isdisjoint(guard.names)),
     ).substitute({old.name: new.var for old, new in zip(kept, copies, strict=True)})
     return with_stage(stages, stage, partial, final)

@@ -137,8 +137,7 @@ class _Writer:
         axes = [loop for loop in inner if not loop.reduces] + ([] if tiled else lanes)
         tile = self.tile(stage, axes)
         part = Load(self.names.fresh(f"{tile[0].name}_v"), *tile)
-        op = "add" if reduction.op == "multiply_add" else reduction.op
-        merge = self.sweep(stage, axes, Store(*total, (part,), (part.name,), op))
+        merge = self.sweep(stage, axes, Store(*total, (part,), (part.name,), reduction.merge))
         block = (*self.zero(stage, axes, tile), *self.accumulate(stage, inner, tile), *merge)
         return self.wrap(outer, (Local(tile[0], block),))
 

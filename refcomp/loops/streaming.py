@@ -64,7 +64,7 @@ def schedule_stream(s: Scheduler, name: str) -> None:
     else:
         inner += chunks
 
-    is_sum = stage.reduction and stage.reduction.op in ("add", "multiply_add") and not ordered
+    is_sum = stage.reduction and stage.reduction.merge == "add" and not ordered
     levels = s.sum_in_blocks(folded, SUM_BLOCK) if is_sum else [folded]
     s.reorder(*outer, *inner, *(loop for level in levels for loop in level), vector)
     if s.wants_threads(stage) and outer:

@@ -16,6 +16,7 @@ from __future__ import annotations
 
 import math
 
+from refcomp.loops.expand import MOST_LANES
 from refcomp.loops.index import Part
 from refcomp.loops.scheduler import Scheduler, names, step_of
 from refcomp.loops.stage import Load, Lookup, Stage
@@ -23,7 +24,7 @@ from refcomp.loops.streaming import shared_loops
 from refcomp.loops.target import Target
 
 SUM_BLOCK = 256
-LEAST_BLOCK_ROWS, MOST_BLOCK_ROWS = 48, 192
+LEAST_BLOCK_ROWS, MOST_BLOCK_ROWS = 48, 288
 LEAST_PREFETCHED = 1 << 18  # bytes of weights
 MOST_TILE_ROWS = 8  # each needs an address register
 FMA_LATENCY = 4  # cycles. Two can start in each, so fewer than eight totals leave the units idle
@@ -66,7 +67,7 @@ def tile_shape(target: Target, rows: int, columns: int, lanes: int) -> tuple[int
 
     fitting = [
         (height, min(vectors * lanes, columns))
-        for vectors in range(1, min(8, 64 // lanes) + 1)
+        for vectors in range(1, min(8, MOST_LANES // lanes) + 1)
         for height in range(1, min(rows, MOST_TILE_ROWS) + 1)
         if height * vectors + (vectors if height > 1 else 1) + 1 <= max(target.registers, 3)
     ]
@@ -85,16 +86,20 @@ def schedule_tiles(s: Scheduler, name: str, element: Load, panel: Load, column: 
     rows = [loop for loop in spatial if loop not in panel.names]
     terms = sorted(names(stage.loops, reduces=True), key=lambda loop: -step_of(element, loop))
     height, width = _tile(s, element, panel, s.extent(*rows), column)
-    most_rows = block_rows(s.target, element.buffer.type.nbytes // s.extent(*batch, *rows))
+    # A convolution's rows overlap, so each brings in fewer elements than it has terms.
+    per_row = min(s.extent(*terms), element.buffer.type.size // s.extent(*batch, *rows))
+    most_rows = block_rows(s.target, per_row * element.buffer.type.dtype.itemsize)
     # In an attention, each block of rows first computes its own scores.
     hosts = any(p.reduction for p in s.producers(stage)) and bool(shared_loops(s, stage))
 
     strips, vector = s.split(column, width)
     s.reorder(*batch, *rows, *strips, *terms, vector)
+    # A copy is dense, and aligned as the caller's array may not be. Enough rows repay it.
+    repaid = (bool(strips) or hosts) and s.extent(*rows) >= 4 * height
+    copied = step_of(panel, vector) != 1 or repaid
     # The panel is packed whole if that is free, or if many blocks would each pack it again.
-    scattered = step_of(panel, vector) != 1 or (bool(strips) and s.extent(*rows) >= 4 * height)
     many_blocks = not hosts and not stage.inside and s.extent(*rows) > 2 * most_rows
-    packed_whole = panel.buffer.is_constant or (scattered and many_blocks)
+    packed_whole = panel.buffer.is_constant or (copied and many_blocks)
     if packed_whole:
         s.pack(panel, None)
 
@@ -116,7 +121,7 @@ def schedule_tiles(s: Scheduler, name: str, element: Load, panel: Load, column: 
         outer = s.share(outer)
     if hosts:
         s.sites.update(dict.fromkeys(outer, True))
-    if scattered and not packed_whole:
+    if copied and not packed_whole:
         s.pack(panel, [stage.inside, *outer, *inner][-1])
     for level in filter(None, levels):
         s.nest = s.nest.accumulate(level[0])

@@ -47,3 +47,23 @@ def test_equal_layers_are_compiled_once():
     program = rc.compile(rc.trace(stack, x), hook=lambda stage, _: compiled.append(stage))
     assert (len(program.graph.nodes), compiled.count("compile")) == (4, 2)  # pack, and multiply
     assert_close(program(x), stack(x))
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda x: np.copysign(x, -0.0).sum(0),
+        lambda x: np.copysign(x, 0.0).max(0),
+        lambda x: np.maximum(x, 0.0).sum(0),
+        lambda x: np.copysign(0.0, x).sum(0),
+        lambda x: np.copysign(x, 0.0).sum(1),
+    ],
+    ids=["sign of zero", "reducer", "op", "order of operands", "axis"],
+)
+def test_layers_that_differ_in_one_detail_share_nothing(other):
+    def both(x, y):
+        return np.copysign(x, 0.0).sum(0), other(y)
+
+    x = normal(5, 5)
+    for found, expected in zip(rc.jit(both)(x, x), both(x, x), strict=True):
+        assert_close(found, expected)

@@ -105,8 +105,7 @@ FAULTS = {
     "pack_misses_the_last": Fault(
         "schedule", "loops.staging", "within(part, 0, size)", "within(part, 0, size - 1)"),
     "partial_totals_are_added": Fault(
-        "schedule", "loops.staging", '"multiply_add" else reduction.op',
-        '"multiply_add" else "add"'),
+        "schedule", "loops.staging", "op=reduction.merge", 'op="add"'),
     "tasks_drop_the_remainder": Fault(
         "codegen", "codegen.source", "* (task_id + 1) // num_tasks",
         "// num_tasks * (task_id + 1)"),

@@ -71,5 +71,5 @@ def test_rewrite_keeps_names_and_origins():
     after = rc.rewrite(before, doubling_is_adding)
     assert (after.nodes[0].name, after.nodes[0].op) == ("twice", "add")
     assert after.nodes[0].origins == before.nodes[0].origins
-    with pytest.raises(rc.GraphError, match="replaced twice"):
+    with pytest.raises(rc.GraphError, match=r"replacement for twice.* must be a"):
         rc.rewrite(before, lambda b, node: b.constant(1.0))

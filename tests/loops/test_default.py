@@ -6,6 +6,7 @@ import pytest
 import refcomp as rc
 from refcomp import nn
 from refcomp.loops import Target
+from refcomp.loops.stage import loops_down_to
 from tests.support import assert_close, both_paths, normal
 
 TARGETS = [Target(4, 32, threads=3), Target(8, 16, threads=2), Target(16, 32, threads=7)]
@@ -68,3 +69,14 @@ def test_what_surrounds_a_scan_is_still_vectorised():
     nest = rc.loops.lower(rc.trace(lambda x: np.exp(np.cumsum(np.tanh(x))), normal(999)))
     stages = rc.loops.default_schedule(nest, TARGETS[1]).stages
     assert [any(x.kind == "vector" for x in stage.loops) for stage in stages] == [True, False, True]
+
+
+@pytest.mark.parametrize("target", [Target(4, 16, 2), Target(8, 16, 2), Target(16, 32, 2)])
+def test_attention_packs_its_keys_once_for_each_block_of_rows(target):
+    q = np.zeros((12, 256, 64), np.float32)
+    graph = rc.trace(lambda q, k, v: rc.nn.softmax(q @ k.transpose(0, 2, 1)) @ v, q, q, q)
+    stages = rc.loops.default_schedule(rc.loops.lower(graph), target).stages
+    copy = next(stage for stage in stages if stage.name.startswith("k") and "packed" in stage.name)
+    block, *inner = loops_down_to(stages, copy.inside)
+    assert block.kind == "parallel"
+    assert all(loop.name in copy.loads[0].names for loop in inner)

@@ -2,16 +2,18 @@
 
 from typing import Any
 
-from refcomp.codegen.intrinsics import memory
+from refcomp.codegen.intrinsics import conditions, memory
 from refcomp.codegen.intrinsics.pipeline import kernel as kernel
 from refcomp.codegen.intrinsics.tiles import registers as registers
 from refcomp.codegen.intrinsics.vectors import vector_function
 
-MODULES = ("lanes", "mathematics", "arithmetic", "vectors", "memory", "tiles", "pipeline")
+MODULES: tuple[str, ...] = ("lanes", "mathematics", "arithmetic", "vectors")
+MODULES += ("memory", "conditions", "tiles", "pipeline")
 
 
 def __getattr__(name: str) -> Any:
     """Functions of vectors are made on first use: there are a hundred, and a kernel needs few."""
     if name.startswith("_"):
         raise AttributeError(name)
-    return globals().setdefault(name, getattr(memory, name, None) or vector_function(name))
+    written = getattr(memory, name, None) or getattr(conditions, name, None)
+    return globals().setdefault(name, written or vector_function(name))

@@ -92,22 +92,22 @@ def _zero(builder: Any, element: Any) -> Any:
 @literally
 def load(context: Any, base: Any, offset: Any, lanes: Any = None, stride: Any = None) -> Any:
     """`lanes` elements (by default one), `stride` apart (by default adjacent)."""
-    result = Vector(as_dtype(base.dtype), _number(lanes))
+    result = Vector(as_dtype(base.dtype), number(lanes))
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _read(builder, builder.gep(args[0], [args[1]]), result, _number(stride))
+        return _read(builder, builder.gep(args[0], [args[1]]), result, number(stride))
 
-    return result(base, types.int64, _given(lanes), _given(stride)), lower
+    return result(base, types.int64, given(lanes), given(stride)), lower
 
 
 @literally
 def load_where(context: Any, mask: Any, base: Any, offset: Any, lanes: Any, stride: Any) -> Any:
     """As `load`, but a lane whose mask is false touches no memory and gets 0."""
-    result = Vector(as_dtype(base.dtype), _number(lanes))
+    result = Vector(as_dtype(base.dtype), number(lanes))
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first, masks = builder.gep(args[1], [args[2]]), mask.take_apart(builder, args[0], result)
-        return _read(builder, first, result, _number(stride), masks)
+        return _read(builder, first, result, number(stride), masks)
 
     return result(mask, base, types.int64, lanes, stride), lower
 
@@ -116,7 +116,7 @@ def load_where(context: Any, mask: Any, base: Any, offset: Any, lanes: Any, stri
 def store(
     context: Any, base: Any, offset: Any, value: Any, lanes: Any = None, stride: Any = None
 ) -> Any:
-    written, step = Vector(_stored(value.element), _number(lanes)), _number(stride)
+    written, step = Vector(_stored(value.element), number(lanes)), number(stride)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = builder.gep(args[0], [args[1]])
@@ -133,7 +133,7 @@ def store(
                 )
         return context.get_dummy_value()
 
-    return types.none(base, types.int64, value, _given(lanes), _given(stride)), lower
+    return types.none(base, types.int64, value, given(lanes), given(stride)), lower
 
 
 @intrinsic
@@ -147,55 +147,11 @@ def prefetch(context: Any, base: Any, offset: Any) -> Any:
     return types.none(base, types.int64), lower
 
 
-@literally
-def not_negative(context: Any, first: Any, lanes: Any = None, stride: Any = None) -> Any:
-    """For each lane n, whether `first + n * stride >= 0`."""
-    result, step = Vector(BOOL, _number(lanes)), _number(stride)
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        parts, first = [], args[0] if result.lanes == 1 else _hidden(builder, args[0])
-        for start, _, size in result.pieces:
-            spread = assemble(builder, [first], np.dtype(np.int64)).pick([0] * size)
-            least = ir.VectorType(I64, size)([-(start + n) * step for n in range(size)])
-            parts.append(spread.compare(">=", least))
-        return result.put_together(builder, parts)
-
-    return result(types.int64, _given(lanes), _given(stride)), lower
-
-
-def _hidden(builder: Any, number: Any) -> Any:
-    """The same number, passed through empty assembly so that LLVM cannot know its value.
-
-    On AVX2, LLVM 22 can turn a masked load into a plain one if it knows some lanes of the mask.
-    """
-    identity = ir.InlineAsm(ir.FunctionType(I64, [I64]), "", "=r,0", side_effect=False)
-    return builder.call(identity, [number], attrs=("readnone", "nounwind"))
-
-
-@intrinsic
-def is_true(context: Any, flag: Any) -> Any:
-    """A scalar of bool, as something that `if` can test."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return flag.take_apart(builder, args[0], flag)[0].lane(0)
-
-    return types.boolean(flag), lower
-
-
-@intrinsic
-def as_index(context: Any, position: Any, extent: Any) -> Any:
-    """A 64-bit value as a plain integer. A negative one counts back from `extent`."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        n = position.take_apart(builder, args[0], position)[0].lane(0)
-        return builder.select(builder.icmp_signed("<", n, I64(0)), builder.add(n, args[1]), n)
-
-    return types.int64(position, types.int64), lower
-
-
-def _number(argument: Any) -> int:
+def number(argument: Any) -> int:
+    """The value of an optional, literal count."""
     return 1 if argument is None else int(argument.literal_value)
 
 
-def _given(argument: Any) -> Any:
+def given(argument: Any) -> Any:
+    """The type of an optional argument, for a signature."""
     return types.Omitted(None) if argument is None else argument
