@@ -6,17 +6,22 @@ from refcomp.course.cases import check_compiled, pick, random_shape
 from refcomp.ops.rules import broadcast_shape
 
 FORBIDDEN = ("refcomp.ops.rules", "refcomp.ops.contraction", "numpy:broadcast_shapes")
+REFUSED = "a GraphError"
 
 
 def compare(mine, reference, *args):
-    def outcome(function):
-        try:
-            return function(*args)
-        except rc.GraphError:
-            return "a GraphError"
-
+    try:
+        want = reference(*args)
+    except rc.GraphError:
+        want = REFUSED
     with showing(f"in {mine.__name__}({', '.join(map(str, args))})"):
-        got, want = outcome(mine), outcome(reference)
+        try:
+            got = mine(*args)
+        except rc.GraphError as error:
+            error.args = (f"you refused with {str(error)!r}, but it should be {want}",)
+            if want is not REFUSED:
+                raise  # with the student's own line
+            return
         expect(got == want, f"you gave {got}, but it should be {want}")
 
 
@@ -43,7 +48,8 @@ def matmul(work, rng):
 
 def cut(x, size):
     corners = [(i, j) for i in range(0, x.shape[2], size) for j in range(0, x.shape[3], size)]
-    return np.stack([x[..., i : i + size, j : j + size].reshape(len(x), -1) for i, j in corners], 1)
+    row = len(x), x.shape[1] * size * size
+    return np.stack([x[..., i : i + size, j : j + size].reshape(row) for i, j in corners], 1)
 
 
 @part("A shape rule for patches", 3)
@@ -60,7 +66,7 @@ def rule(work, rng):
 
 @part("Patches, compiled in a vision transformer's first layer", 3)
 def formula(work, rng):
-    cases = [(1, 1, 1, 2, 2), (1, 2, 1, 2, 2)]
+    cases = [(1, 1, 1, 2, 2), (1, 2, 1, 2, 2), (0, 1, 1, 2, 2)]
     for n, c, rows, columns, size in cases + [random_shape(rng, 5, (1, 2, 3)) for _ in range(20)]:
         shape = n, c, rows * size, columns * size
         x = np.arange(np.prod(shape)).reshape(shape)

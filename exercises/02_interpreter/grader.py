@@ -57,7 +57,7 @@ def expect_frugal(run, graph, inputs):
 
 @part("Freeing dead arrays", 2)
 def freeing(work, rng):
-    for graph in random_graphs(rng, OPS):
+    for graph in [*random_graphs(rng, OPS), *random_graphs(rng, OPS, dead=True)]:
         with showing("given the graph", graph):
             expect_frugal(work.run, graph, inputs_for(graph, rng))
 
@@ -66,10 +66,12 @@ def freeing(work, rng):
 def convolution(work, rng):
     for most in [1] * 8 + [2] * 30:
         n, c, f = random_shape(rng, 3, range(1, most + 1))
-        x = rng.integers(-3, 4, (n, c, *random_shape(rng, 2, (3, 4, 5)))).astype("f4")
-        w = rng.integers(-3, 4, (f, c, *random_shape(rng, 2, (1, 2, 3)))).astype("f4")
+        dtype = pick(rng, ("float32", "float64"))
+        x = rng.integers(-3, 4, (n, c, *random_shape(rng, 2, (3, 4, 5)))).astype(dtype)
+        w = rng.integers(-3, 4, (f, c, *random_shape(rng, 2, (1, 2, 3)))).astype(dtype)
         stride, padding = pick(rng, (1, 2)), pick(rng, (0, 1))
-        with showing(f"with {stride=}, {padding=} and", f"x = {x.tolist()}\nw = {w.tolist()}"):
+        arrays = f"x = {x.tolist()}\nw = {w.tolist()}"
+        with showing(f"with {stride=}, {padding=} and, as {dtype},", arrays):
             want = rc.nn.conv2d(x, w, stride=stride, padding=padding)
             expect_same(work.conv2d(x, w, stride, padding), want, tolerance=1e-5)
 

@@ -6,11 +6,11 @@ import numpy as np
 def run(graph, inputs, evaluate):
     """A list of the outputs' arrays. `inputs` has one array for each of `graph.inputs`."""
     known = dict(zip(graph.inputs, inputs, strict=True)) | {c: c.data for c in graph.constants}
-    last_reader = {value: node for node in graph.nodes for value in node.operands}
+    last_use = {value: node for node in graph.nodes for value in (*node.operands, node.result)}
     for node in graph.nodes:
         known[node.result] = evaluate(node, [known[value] for value in node.operands])
-        for value in set(node.operands):
-            if last_reader[value] is node and value not in graph.outputs:
+        for value in {*node.operands, node.result}:
+            if last_use[value] is node and value not in graph.outputs:
                 del known[value]
     return [known[value] for value in graph.outputs]
 

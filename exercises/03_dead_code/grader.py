@@ -1,5 +1,6 @@
 import numpy as np
 
+import refcomp as rc
 from refcomp.course import part
 from refcomp.course.cases import check_compiled, check_pass, random_graphs, traced
 from refcomp.passes import eliminate_common_subexpressions, eliminate_dead_code
@@ -16,11 +17,19 @@ TRAPS = [
     lambda x, y: (x * 2.0, x * 2.0),
     lambda x, y: (-(x + y), -(x + y)),
     lambda x, y: (-(x + 2.0), -(2.0 + x)),
+    lambda x, y: (x + np.float32([[1, 2, 3]]), x + np.float32([[1], [2], [3]])),
 ]
+
+
+def same_bits():
+    b = rc.Builder()
+    constants = b.constant(np.int8(-1), "signed"), b.constant(np.uint8(255), "unsigned")
+    return b.build(*(b.cast(c, dtype="float32", origins=()) for c in constants))
 
 
 def cases(rng):
     yield from (traced(function, X, X) for function in TRAPS)
+    yield same_bits()
     ops = ("add", "multiply", "subtract", "cumsum")
     yield from random_graphs(rng, ops, sizes=range(2, 14), constants=(0.0, -0.0))
 

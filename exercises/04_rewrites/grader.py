@@ -45,7 +45,8 @@ def folding(work, rng):
 @part("Identities that floats obey", 3)
 def identities(work, rng):
     larger = random_graphs(rng, ARITHMETIC, constants=NUMBERS)
-    for graph in [*single_nodes(ARITHMETIC, NUMBERS, "float32"), *larger]:
+    widening = traced(lambda x: x * np.ones((1, 1), "f4"), np.ones(3, "f4"))
+    for graph in [*single_nodes(ARITHMETIC, NUMBERS, "float32"), widening, *larger]:
         most = len(rc.rewrite(graph, drop_identities).nodes)
         check_pass(work.drop_identities, graph, rng, most, "Some node changes no float.")
 
@@ -53,7 +54,7 @@ def identities(work, rng):
 def is_reducible(node):
     x, y = node.operands
     left, right = (v.data.item() if v.data is not None and not v.ndim else None for v in (x, y))
-    return node.result.dtype.kind == "i" and (
+    return node.result.dtype.kind in "iu" and (
         (node.op == "multiply" and 0 in (left, right))
         or (node.op == "subtract" and x is y)
         or (node.op in ("floor_divide", "remainder") and right in (1, 2, 4, 8, 16))
@@ -64,6 +65,7 @@ def is_reducible(node):
 def integers(work, rng):
     ops, numbers = ("multiply", "subtract", "floor_divide", "remainder"), (0, 1, 2, 8, 6, -4)
     graphs = [*single_nodes(ops, numbers, "int32"), *single_nodes(ops, numbers, "float32")]
+    graphs += single_nodes(ops, (0, 8, 6), "uint8")
     for graph in [*graphs, *random_graphs(rng, ops, constants=numbers, dtype="int64", each=5)]:
         with showing("given the graph", graph):
             after = work.integer_algebra(graph)

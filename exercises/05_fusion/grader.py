@@ -1,5 +1,6 @@
 import numpy as np
 
+import refcomp as rc
 from refcomp.course import expect, part, showing
 from refcomp.course.cases import check_compiled, random_graphs, traced
 from refcomp.course.plugs import fusion_stage
@@ -49,7 +50,9 @@ def fewest(graph):
 
 def valid_choice(choose, graph):
     stored = set(choose(graph))
-    expect(stored <= set(graph.producers), "store only nodes' results: not inputs, nodes or names")
+    expect(all(isinstance(v, rc.ir.Value) for v in stored), "store Values, not nodes or names")
+    given = names(stored - set(graph.producers))
+    expect(not given, f"you store {given}, but inputs and constants are in memory already")
     problem = flaw(graph, stored)
     expect(not problem, f"you store {names(stored)}, and {problem}")
     return stored

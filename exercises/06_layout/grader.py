@@ -20,13 +20,21 @@ def tree(rng, size, ops):
         if op == "transpose":
             value = b.transpose(value, perm=random_order(rng, value.ndim), **named)
         elif op == "sum" and value.ndim > 2:
-            value = b.sum(value, axes=(int(rng.integers(value.ndim)),), **named)
+            axes = random_order(rng, value.ndim)[: rng.integers(1, value.ndim - 1)]
+            value = b.sum(value, axes=tuple(sorted(axes)), **named)
         else:
             shape = [1 if op == "bias" and rng.random() < 0.5 else s for s in value.shape]
             other = b.input(f"y{n}", shape, order=random_order(rng, value.ndim))
             operands = (value, other)[:: pick(rng, (1, -1))]
             value = b.op(pick(rng, ("add", "multiply")), *operands, **named)
     return b.build(value)
+
+
+def crossed():
+    """The operand with fewer axes of size 1 is the smaller one."""
+    b = rc.Builder()
+    x, y = b.input("x", (1, 1, 7)), b.input("y", (2, 3, 1), order=(1, 0, 2))
+    return b.build(b.add(x, y, name="v0", origins=()))
 
 
 def order_in(answer, value):
@@ -46,8 +54,8 @@ def stepping(work, rng):
 
 @part("Forward propagation", 3)
 def forward(work, rng):
-    for size in sorted([*range(1, 6)] * 40):
-        graph = tree(rng, size, ("transpose", "sum", "add", "bias"))
+    ops = "transpose", "sum", "add", "bias"
+    for graph in [crossed(), *(tree(rng, size, ops) for size in sorted([*range(1, 6)] * 40))]:
         with showing("given the graph", graph):
             answer, layouts = work.propagate(graph), rc.layout.infer(graph, "forward")
             for value in graph.values:

@@ -4,7 +4,7 @@ import numpy as np
 
 import refcomp as rc
 from refcomp.course import TARGET, expect, expect_same, part, showing
-from refcomp.course.cases import compile_until, inputs_for, pick, random_order, random_shape
+from refcomp.course.cases import compile_until, inputs_for, pick, random_order, random_shape, traced
 from refcomp.loops.legality import shared_element
 
 FORBIDDEN = ("refcomp.loops.legality", "refcomp.loops.routine:task_slice")
@@ -16,10 +16,17 @@ def nests(rng, sizes):
         m, k, n = random_shape(rng, 3, sizes)
         a, b = np.ones((m, k), "f4"), np.ones((k, n), "f4")
         function = pick(rng, (lambda a, b: a @ b, lambda a, b: a.sum(axis=0)))
-        nest = rc.loops.lower(rc.trace(function, a, b))
+        nest = rc.loops.lower(traced(function, a, b))
         for _ in range(splits):
             nest = nest.split(pick(rng, nest.loops), pick(rng, (2, 3)))
         yield nest.reorder(*(nest.loops[n] for n in random_order(rng, len(nest.loops))))
+
+
+def overlapping():
+    """Nests in which points past the end of a split loop would land on other points' elements."""
+    for size in (4, 5):
+        nest = rc.loops.lower(traced(lambda a: -a, np.ones(size, "f4")))
+        yield nest.split("i0", 3).split("i0_inner", 2)
 
 
 @part("A task's slice", 2)
@@ -46,14 +53,16 @@ def expect_race(stage, name, race):
 
 @part("Finding a race", 3)
 def races(work, rng):
-    for nest in nests(rng, (1, 2, 3, 5)):
+    for nest in [*nests(rng, (1, 2, 3, 5)), *overlapping()]:
         (stage,) = nest.stages
         for loop in stage.loops:
             with showing(f"for loop {loop.name} of", nest):
                 race, other = work.find_race(stage, loop.name), shared_element(stage, loop)
                 if race is not None:
                     expect_race(stage, loop.name, race)
-                expect(race or not other, f"you found no race, but {other} races with all zeros")
+                elif other:
+                    zeros = dict.fromkeys(nest.loops, 0)
+                    expect(False, f"you found no race, but {zeros} races with {zeros | other}")
 
 
 def overtaken(distances, order):
@@ -70,7 +79,7 @@ def overtaken(distances, order):
 def reordering(work, rng):
     for depth, count in sorted([(2, 1), (3, 1), (3, 2), (3, 3)] * 40):
         drawn = [rng.integers(-2, 3, depth) for _ in range(count)]
-        distances = [max(tuple(d.tolist()), tuple((-d).tolist())) for d in drawn if d.any()]
+        distances = [max(tuple(d.tolist()), tuple((-d).tolist())) for d in drawn]
         order = random_order(rng, depth)
         with showing(f"in can_reorder({distances}, {order})"):
             allowed, problem = work.can_reorder(distances, order), overtaken(distances, order)
@@ -83,16 +92,14 @@ def share(work, nest, tasks):
     with showing(f"with {tasks} tasks and", nest):
         name = work.choose_loop(stage, tasks)
         expect(name in nest.loops, f"{name!r} is not the name of a loop")
-        shared = nest.parallel(name)
         safe = [loop for loop in stage.loops if not shared_element(stage, loop)]
+        expect(nest.loop(name) in safe, f"you chose {name}, whose iterations write one element")
         part = {loop.name: -(-loop.extent // tasks) / loop.extent for loop in safe}
         best = min(part, key=part.get)
-        expect(
-            name == best,
-            f"you chose {name}, whose longest slice is {part[name]:.0%} of the work. "
-            f"Loop {best} has {part[best]:.0%}, and the outermost of equals wins.",
-        )
-    return shared
+        why = "the same, and is further out" if part[name] == part[best] else f"{part[best]:.0%}"
+        problem = f"you chose {name}, whose longest slice is {part[name]:.0%} of the work"
+        expect(name == best, f"{problem}. That of {best} is {why}.")
+    return nest.parallel(name)
 
 
 @part("Choosing the parallel loop, in the compiler", 3)
@@ -103,7 +110,7 @@ def choosing(work, rng):
     def mlp(x, w1, w2):
         return np.maximum(x @ w1, 0) @ w2
 
-    graph = rc.trace(mlp, *(np.ones(shape, "f4") for shape in [(5, 4), (4, 8), (8, 3)]))
+    graph = traced(mlp, *(np.ones(shape, "f4") for shape in [(5, 4), (4, 8), (8, 3)]))
     stages = {"schedule": lambda nest, target: share(work, nest, target.threads)}
     for nest in compile_until("schedule", graph, stages=stages).values():
         inputs, serial = inputs_for(nest.graph, rng), rc.loops.lower(nest.graph)

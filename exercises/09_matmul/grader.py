@@ -2,15 +2,13 @@ import numpy as np
 
 import refcomp as rc
 from refcomp.course import TARGET, expect, expect_same, part, showing
-from refcomp.course.cases import check_compiled, inputs_for, pick
+from refcomp.course.cases import check_compiled, inputs_for, pick, traced
 
 FORBIDDEN = ("refcomp.loops.default", "refcomp.loops.tiling", "refcomp.loops.streaming")
 
 
 def matmul(m, k, n):
-    return rc.loops.lower(
-        rc.trace(lambda a, b: a @ b, np.ones((m, k), "f4"), np.ones((k, n), "f4"))
-    )
+    return rc.loops.lower(traced(lambda a, b: a @ b, np.ones((m, k), "f4"), np.ones((k, n), "f4")))
 
 
 def register_tile(nest, rows, columns):
@@ -52,16 +50,17 @@ def vectors(work, rng):
 def tile(work, rng):
     for rows, columns in [(2, 8), (6, 16)]:
         sizes = pick(rng, (24, 48)), pick(rng, (48, 64)), pick(rng, (32, 64))
-        ours = register_tile(matmul(*sizes), rows, columns).cost(TARGET).cycles
-        with showing(f"with {rows=} and {columns=}"):
-            check(lambda nest, r=rows, c=columns: work.tiled(nest, r, c), sizes, 1.1 * ours, rng)
+        ours = register_tile(matmul(*sizes), rows, columns).cost(TARGET)
+        with showing(f"with {rows=} and {columns=}, where ours has {ours}"):
+            check(lambda x, r=rows, c=columns: work.tiled(x, r, c), sizes, 1.1 * ours.cycles, rng)
 
 
 @part("Caches and threads, compiled", 3)
 def everything(work, rng):
     sizes = pick(rng, (144, 192)), 256, pick(rng, (128, 256))
-    ours = rc.loops.default_schedule(matmul(*sizes), TARGET).cost(TARGET).cycles
-    check(work.fast, sizes, 1.25 * ours, rng, threads=True)
+    ours = rc.loops.default_schedule(matmul(*sizes), TARGET).cost(TARGET)
+    with showing(f"where refcomp's has {ours}"):
+        check(work.fast, sizes, 1.25 * ours.cycles, rng, threads=True)
     check_compiled(matmul(2, 3, 16).graph, rng, stages={"schedule": lambda n, _: work.fast(n)})
 
 
@@ -70,6 +69,11 @@ def tuning(work, rng):
     tiles = [(2, 16), (4, 8), (4, 24), (6, 16), (8, 24)]
     for m, n in [(12, 16), (8, 48)]:
         sizes = m, pick(rng, (48, 64)), n
+        work.tune(matmul(2, 2, 8), tiles[:1])  # so that an unwritten tune is what is reported
         costs = {tile: register_tile(matmul(*sizes), *tile).cost(TARGET).cycles for tile in tiles}
+        best = min(costs, key=costs.get)
+        mine = scheduled(lambda nest, tile=best: work.tiled(nest, *tile), matmul(*sizes))
+        limit = max(costs[best], mine.cost(TARGET).cycles)
+        expect(limit <= 1.1 * costs[best], f"your tiled is too slow at {best}: do part 2 first")
         with showing(f"where the tiles cost {costs}"):
-            check(lambda nest: work.tune(nest, list(tiles)), sizes, 1.02 * min(costs.values()), rng)
+            check(lambda nest: work.tune(nest, list(tiles)), sizes, 1.02 * limit, rng)

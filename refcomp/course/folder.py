@@ -29,6 +29,21 @@ earlier one. From this folder, or from a lab's:
     refcomp course watch . 3     grade it again whenever you save
     refcomp course hint 3.2      a hint for its second part
     pytest -k lab03              the same grading, as tests
+
+## Reading a graph
+
+Many failures come with the graph that caused them. It looks like this, without the comments:
+
+    refcomp 1                                # the version of this text format
+    graph main {
+      input x: float32[2,3] order(1, 0)      # name: dtype[shape], and how it lies in memory
+      const half: float32[] = [0.5]          # no axes, so one element
+      v0: float32[2,3] = multiply(x, half)   # a node: result = op(operands)
+      v1: float32[2] = sum(v0, axes=(1), keepdims=false)   # attributes; (1) is the tuple (1,)
+      output v1
+    }
+
+An order lists the axes from outermost to innermost. A value that shows none is row-major.
 """
 _FOOTER = """
 ## How to work
@@ -39,6 +54,8 @@ Write your code in `{lab.filename}`, in place of each `raise NotImplementedError
     refcomp course watch        grade it whenever you save
     refcomp course hint {lab.number}.1     a hint for part 1
     python {lab.filename}             once it passes, see your code run in the compiler
+
+The README of the course, one folder up, shows how to read a printed graph.
 """
 _TESTS = '''\
 """One test for each part of each lab. For one lab: pytest -k lab03"""

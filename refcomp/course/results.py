@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from dataclasses import dataclass
 from typing import Any
@@ -60,18 +61,24 @@ class Results:
         return {"score": self.score, "tests": tests, "extra_data": extra}
 
     def lines(self) -> list[str]:
-        """A line for each part, and its problem unless the part before had the same one."""
-        lines, last = [], ""
+        """A line for each part, and its problem unless an earlier part had the same cause."""
+        lines, first = [], dict[tuple[int, str], Mark]()
         for mark in self.marks:
             verdict = "FAIL" if mark.problem else "ok"
             lines.append(
                 f"{verdict:4} {mark.number:>5}  {mark.score}/{mark.max_score}  {mark.title}"
             )
             if mark.problem:
-                problem = "as above" if mark.problem == last else mark.problem
+                earlier = first.setdefault((mark.lab, _cause(mark.problem)), mark)
+                problem = mark.problem if earlier is mark else f"as in {earlier.number}"
                 lines.append(textwrap.indent(problem, " " * 12))
-            last = mark.problem
         return lines
 
     def __repr__(self) -> str:
         return "\n".join([*self.lines(), f"Score: {self.score}/{self.max_score}"])
+
+
+def _cause(problem: str) -> str:
+    """One exception from the same lines of the student's code is one fault, whatever the case."""
+    raised = re.match(r".*(\n  \S+:\d+, in .*)+", problem)
+    return raised[0] if raised else problem

@@ -81,3 +81,9 @@ def test_a_broken_grader_is_an_error_and_not_a_mark(tmp_path):
         file.write("FORBIDDEN = ['refcomp.nothing']\n")
     with pytest.raises(rc.RefcompError, match=r"cannot start.*refcomp\.nothing"):
         course.grade(tmp_path, 15, extra=home.parent)
+
+
+def test_one_fault_is_reported_once(tmp_path):
+    submit(tmp_path, 3, solution(3).replace("    seen = {}", "    seen = []"))
+    text = str(course.grade(tmp_path, 3))
+    assert (text.count("AttributeError"), text.count("as in 3.2")) == (1, 2)
