@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import shutil
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -62,7 +63,10 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
         if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout
             Path(path).write_bytes(data)
         else:
-            draft.write_bytes(data)
+            with draft.open("wb") as file:
+                with suppress(OSError):  # there may be no old file
+                    shutil.copymode(target, draft)  # a private one stays private
+                file.write(data)
             os.replace(draft, target)
     except OSError as error:
         raise InputError(f"{path}: cannot write it: {error.strerror}") from None

@@ -104,3 +104,13 @@ def test_bad_places_to_save(graph, tmp_path):
         rc.save(graph, tmp_path / "model.txt")
     with pytest.raises(rc.InputError, match="cannot write it"):
         rc.save(graph, tmp_path / "absent" / "model.rc")
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_saving_again_keeps_a_files_permissions(tmp_path, mode):
+    path = tmp_path / "graph.rc"
+    path.touch()
+    path.chmod(mode)
+    before = path.stat().st_mode
+    rc.save(graph := rc.trace(np.negative, np.ones(3)), path)
+    assert (path.stat().st_mode, rc.load(path)) == (before, graph)

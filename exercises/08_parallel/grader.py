@@ -26,7 +26,7 @@ def overlapping():
     """Nests in which points past the end of a split loop would land on other points' elements."""
     for size in (4, 5):
         nest = rc.loops.lower(traced(lambda a: -a, np.ones(size, "f4")))
-        yield nest.split("i0", 3).split("i0_inner", 2)
+        yield nest.split("i", 3).split("i_inner", 2)
 
 
 @part("A task's slice", 2)

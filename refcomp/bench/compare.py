@@ -1,21 +1,19 @@
 """Comparing ways to compile one graph: is each right, what was it expected to cost, what did it?
 
-A machine's speed drifts, so variants are timed in alternating rounds: drift then falls on all of
-them alike. Every function returns plain rows, one for each variant, with times in seconds.
+Every function returns plain rows, one for each variant, with times in seconds.
 """
 
 from __future__ import annotations
 
 import ast
 import functools
-import itertools
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from refcomp.bench.timing import ROUNDS, alternating_seconds
 from refcomp.compiler import Schedule, compile
 from refcomp.difftest import Tolerance, judge
 from refcomp.difftest.rounding import ANY_ORDER, STRICT
@@ -31,8 +29,6 @@ if TYPE_CHECKING:
 
 Row: TypeAlias = dict[str, Any]
 
-ROUNDS = 7
-LEAST_TURN = 0.02  # seconds that a variant runs for, in each round
 
 # Parts of the default schedule, by the steps that each leaves out. These steps only mark loops,
 # so the others still find the names that they expect.
@@ -139,20 +135,6 @@ def kernel_milliseconds(program: Program, inputs: Sequence[Array], rounds: int) 
     with listening(note):
         alternating_seconds([functools.partial(program, *inputs)], rounds)
     return {name: 1000 * statistics.median(each) for name, each in times.items()}
-
-
-def alternating_seconds(runs: Sequence[Callable[[], object]], rounds: int = ROUNDS) -> list[float]:
-    """The time of one call of each: the median, over the rounds, of its median in the round."""
-
-    def turn(run: Callable[[], object]) -> float:
-        moments = [perf_counter()]
-        while moments[-1] - moments[0] < LEAST_TURN:
-            run()
-            moments.append(perf_counter())
-        return statistics.median(end - start for start, end in itertools.pairwise(moments))
-
-    table = [[turn(run) for run in runs] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*table, strict=True)]
 
 
 def _rows(

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from refcomp.bench import suite
-from refcomp.bench.compare import alternating_seconds
+from refcomp.bench.timing import alternating_seconds
 from refcomp.bench.workloads import STANDARD_SIZES, Workload
 from refcomp.compiler import compile
 from refcomp.files import load

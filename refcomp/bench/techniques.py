@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 
-from refcomp.bench.compare import alternating_seconds
+from refcomp.bench.timing import alternating_seconds
 from refcomp.bench.workloads import Workload
 from refcomp.compiler import compile
 from refcomp.files import load

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from refcomp.bench.compare import ROUNDS, alternating_seconds
+from refcomp.bench.timing import ROUNDS, alternating_seconds
 from refcomp.compiler import compile
 from refcomp.difftest import judge
 from refcomp.difftest.rounding import ANY_ORDER

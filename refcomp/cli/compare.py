@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from refcomp.bench.compare import ROUNDS, Row, compare_layouts, compare_schedules, compare_streams
+from refcomp.bench.compare import Row, compare_layouts, compare_schedules, compare_streams
+from refcomp.bench.timing import ROUNDS
 from refcomp.cli import models, output
 from refcomp.compiler import STAGES, Schedule, to_kernels
 from refcomp.ir import Graph

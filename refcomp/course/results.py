@@ -79,6 +79,6 @@ class Results:
 
 
 def _cause(problem: str) -> str:
-    """One exception from the same lines of the student's code is one fault, whatever the case."""
-    raised = re.match(r".*(\n  \S+:\d+, in .*)+", problem)
-    return raised[0] if raised else problem
+    """One exception from one line of the student's code is one fault, whatever the case."""
+    raised = re.match(r"(.*)(\n  \S+:\d+, in .*)+", problem)  # the last line is the innermost
+    return raised[1] + raised[2] if raised else problem

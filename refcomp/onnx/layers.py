@@ -102,7 +102,8 @@ def _max_pool(
     x: Any, *, kernel_shape: Any, ceil_mode: int = 0, storage_order: int = 0, **attrs: Any
 ) -> Iterator[Any]:
     window = {"size": tuple(kernel_shape), **_window(x, kernel_shape, **attrs)}
-    if _adds_a_window(x, window, ceil_mode, attrs) or ceil_mode:
+    if ceil_mode:
+        _adds_a_window(x, window, ceil_mode, attrs)  # for its refusal
         window["padding"] = round_up_padding(x.shape, **window)
     largest = call("max_pool", x, **window)
     yield largest

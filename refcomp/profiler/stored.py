@@ -47,9 +47,8 @@ def read_profile(path: PathLike) -> dict[str, Any]:
 def _check(found: Any, schema: Any, place: str) -> None:
     match schema, found:
         case dict(), dict():
-            for key, inner in (
-                dict.fromkeys(found, schema[str]) if str in schema else schema
-            ).items():
+            needed = dict.fromkeys(found, schema[str]) if str in schema else schema
+            for key, inner in needed.items():
                 if key not in found:
                     raise FormatError(f"{place} has no {key!r}")
                 _check(found[key], inner, f"{place}[{key!r}]")

@@ -125,10 +125,9 @@ def _contract(a: Any, left: str, b: Any, right: str, needed: str) -> tuple[Any, 
     n, m = len(batch), len(batch + rows)
     of_rows, of_columns = a.shape[n:m], b.shape[n + len(summed) :]
     if not summed:
-        outer = reshape(a, a.shape + (1,) * len(columns))
-        return outer * reshape(
-            b, b.shape[:n] + (1,) * len(rows) + of_columns
-        ), batch + rows + columns
+        a = reshape(a, a.shape + (1,) * len(columns))
+        b = reshape(b, b.shape[:n] + (1,) * len(rows) + of_columns)
+        return a * b, batch + rows + columns
     inner = np.broadcast_shapes(a.shape[m:], b.shape[n : n + len(summed)])
     a, b = broadcast(a, a.shape[:m] + inner), broadcast(b, b.shape[:n] + inner + of_columns)
     a = reshape(a, (*a.shape[:n], math.prod(of_rows), math.prod(inner)))

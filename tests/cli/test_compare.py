@@ -5,6 +5,7 @@ import pytest
 
 import refcomp as rc
 from refcomp.bench import compare as comparing
+from refcomp.bench import timing
 
 MATMUL = ["matmul", "-i", "a=float32[40,24]", "-i", "b=float32[24,32]", "--threads", "2"]
 SCHEDULES = """
@@ -26,7 +27,7 @@ def broken(nest):
 
 @pytest.fixture
 def compare(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(comparing, "LEAST_TURN", 1e-9)
+    monkeypatch.setattr(timing, "LEAST_TURN", 1e-9)
     (tmp_path / "mine.py").write_text(SCHEDULES)
 
     def run(*args):
@@ -98,6 +99,6 @@ def test_variants_are_timed_in_turns(monkeypatch):
     def taking(seconds):
         return lambda: (calls.append(seconds), now.append(now[-1] + seconds))
 
-    monkeypatch.setattr(comparing, "perf_counter", lambda: now[-1])
-    assert comparing.alternating_seconds([taking(1), taking(3)], rounds=3) == [1, 3]
+    monkeypatch.setattr(timing, "perf_counter", lambda: now[-1])
+    assert timing.alternating_seconds([taking(1), taking(3)], rounds=3) == [1, 3]
     assert calls == [1, 3] * 3
