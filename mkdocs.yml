@@ -1,6 +1,5 @@
 site_name: refcomp
 site_description: A tensor compiler that you can read in a weekend
-use_directory_urls: false # so that the built site works from a folder, offline
 exclude_docs: |
   *.py
   __pycache__/
@@ -19,8 +18,11 @@ validation:
   omitted_files: warn
   anchors: warn
 hooks: [docs/measured.py]
+extra:
+  polyfills: [iframe-worker.js]
 plugins:
   - search
+  - offline # the built site works from a folder
   - markdown-exec
   - mkdocstrings:
       handlers:
