@@ -47,6 +47,13 @@ def scheduler_of(work):
     return lambda graph, count, times: work.schedule(dependencies(graph), dict(times), count)
 
 
+def spell(plan):
+    lines = {stream: [] for stream in sorted(plan.stream.values())}
+    for name, span in plan.timeline.items():
+        lines[plan.stream[name]].append(f"{name} {span.start:g}-{span.end:g}")
+    return "\n".join(f"  stream {stream}: {', '.join(ops)}" for stream, ops in lines.items())
+
+
 @part("List scheduling", 3)
 def scheduling(work, rng):
     results = []
@@ -54,10 +61,11 @@ def scheduling(work, rng):
         count = pick(rng, (2, 3))
         with showing(f"given {count} streams and", text):
             plan = assign_streams(graph, count, durations, scheduler_of(work))
-            mine, ours = plan.predicted, assign_streams(graph, count, durations).predicted
-            problem = f"{list(plan.stream.items())} takes {mine:g}, where {ours:g} is possible"
+            other = assign_streams(graph, count, durations)
+            mine, ours = plan.predicted, other.predicted
+            problem = f"yours takes {mine:g}:\n{spell(plan)}\n{ours:g} is possible:\n{spell(other)}"
             expect(mine <= 1.5 * ours, problem)
-        results.append((mine, ours, f"{problem}, with {count} streams and\n{text}"))
+        results.append((mine, ours, f"given {count} streams and\n{text}\n{problem}"))
     over = sum(mine for mine, _, _ in results) / sum(ours for _, ours, _ in results) - 1
     with showing("for example", next((t for mine, ours, t in results if mine > ours), "")):
         expect(over <= 0.02, f"in all, your schedules take {over:.1%} longer than refcomp's")

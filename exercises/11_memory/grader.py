@@ -31,14 +31,14 @@ def checked(place, buffers, after):
             aligned = isinstance(at, Integral) and at >= 0 and at % 64 == 0
             expect(aligned, f"the offset of {b.name} is {at}, not a multiple of 64 from 0 up")
         for a, b in itertools.combinations(buffers, 2):
-            pairs = list(itertools.product(a.steps, b.steps))
-            apart = all(ordered(i, j) for i, j in pairs) or all(ordered(j, i) for i, j in pairs)
-            overlap = -b.nbytes < offsets[b.name] - offsets[a.name] < a.nbytes
-            expect(
-                apart or not overlap,
-                f"{a.name} at {offsets[a.name]} overlaps {b.name} at {offsets[b.name]}, "
-                "but neither is sure to be finished with before the other is first touched",
-            )
+            if -b.nbytes < offsets[b.name] - offsets[a.name] < a.nbytes:
+                a, b = sorted((a, b), key=lambda buffer: min(buffer.steps))
+                for i, j in itertools.product(a.steps, b.steps):
+                    expect(
+                        ordered(i, j),
+                        f"{a.name} at {offsets[a.name]} overlaps {b.name} at {offsets[b.name]}, "
+                        f"but step {j} of {b.name} does not wait for step {i} of {a.name}",
+                    )
     return offsets
 
 
@@ -84,14 +84,23 @@ def least_peak(operands):
     return rest(frozenset())
 
 
-@part("An order that needs less memory", 2)
-def ordering(work, rng):
+def trees(rng):
     for count in sorted([*range(2, 12)] * 15):
         operands = {"v0": []}
         for n in range(1, count):
             reader = pick(rng, [name for name, read in operands.items() if len(read) < 3])
             operands[reader].insert(rng.integers(3), f"v{n}")
             operands[f"v{n}"] = []
+        yield operands
+    # Random trees seldom show that a result is held while its siblings are computed.
+    for first in ([8, 1], [1, 8]):
+        reads = {0: first, 1: [2, 3], 2: [6, 5], 3: [7, 4], 8: [9, 10]}
+        yield {f"v{n}": [f"v{m}" for m in reads.get(n, [])] for n in range(11)}
+
+
+@part("An order that needs less memory", 2)
+def ordering(work, rng):
+    for operands in trees(rng):
         with showing(f"with root='v0' and {operands=}"):
             names = work.order({name: list(read) for name, read in operands.items()}, "v0")
             expect(sorted(names) == sorted(operands), f"{names} does not list each op once")

@@ -50,9 +50,8 @@ def play(board, tasks, rng, run=lambda task: None):
                 running.append(n)
             for n in unfinished:
                 waits = [m for m in unfinished if m < n and conflict(tasks[m], tasks[n])]
-                expect(
-                    not waits or n not in running, f"you start task {n} before {waits} has ended"
-                )
+                for m in waits:
+                    expect(n not in running, f"you start task {n} before task {m} has ended")
                 expect(waits or n in running, f"task {n} could start, but you hold it back")
 
 
@@ -103,6 +102,9 @@ def renaming(work, rng):
             with showing("you made", spell(renamed)):
                 mine, given = ([(len(r), len(w)) for r, w in t] for t in (renamed, tasks))
                 expect(mine == given, "each task must keep its number of reads and of writes")
+                for n, (reads, writes) in enumerate(renamed):
+                    problem = f"task {n} reads and writes one name: its read comes before its write"
+                    expect(set(reads).isdisjoint(writes), problem)
                 got = sources(renamed)
                 for read, want in sources(tasks).items():
                     expect(got[read] == want, f"{read} sees {got[read]}, not {want}")

@@ -48,7 +48,8 @@ if __name__ == "__main__":  # a demonstration for when the lab is done; it is no
         ready = [n for n, node in enumerate(graph.nodes) if board.push(n, reads[n], [node.name])]
         running = set()
         while ready or running:
-            print("starting", ready)
+            for task in ready:
+                print("starting", graph.nodes[task].name)
             running |= {pool.submit(run, task) for task in ready}
             done, running = wait(running, return_when=FIRST_COMPLETED)
             ready = [task for future in done for task in board.finish(future.result())]

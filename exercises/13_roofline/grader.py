@@ -28,11 +28,12 @@ def ops(work, rng):
     for batch in [(), (), (2,), (3, 2)] * 3:
         b, (m, k, n), dtype = rc.Builder(), random_shape(rng, 3), pick(rng, ("float32", "float64"))
         x, w, row = (b.input(*a, dtype) for a in [("x", (*batch, m, k)), ("w", (k, n)), ("r", [k])])
+        stack = b.input("stack", (5, 1, k, n), dtype)
         flat = {"shape": (x.size,)}
         for op, operands, attrs in [
             *[("tanh", [x], {}), ("add", [row, x], {}), ("multiply", [x, x], {})],
             *[("less", [x, row], {}), ("sum", [x], {"axes": (0,)}), ("reshape", [x], flat)],
-            ("matmul", [x, w], {}),
+            *[("matmul", [x, w], {}), ("matmul", [b.input("one", (m, k), dtype), stack], {})],
         ]:
             node = b.producer(b.op(op, *operands, **attrs))
             with showing(f"for {op}{node.operands}, which gives {node.result.type}"):

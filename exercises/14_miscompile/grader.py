@@ -25,11 +25,12 @@ def comparing(work, rng):
     numbers = [0.0, -0.0, np.nan, -np.nan, np.inf, x, np.nextafter(x, np.float32(9))]
     arrays = [np.float32([1, n]) for n in numbers]
     arrays += [np.float32([1]), np.float32([1, 1]), np.float64([1, 1]), np.int32([1, 1])]
-    arrays += [np.int32([1, 2]), np.float32([])]
+    arrays += [np.int32([1, 2]), np.float32([]), np.float32([[1, 1]])]
     for a, b in itertools.product(arrays, arrays):
         with showing(f"in agree({a!r}, {b!r})"):
             got, want = bool(work.agree(a.copy(), b.copy())), same(a, b)
-            expect(got == want, f"you say {got}, but it should be {want}")
+            nans = ". Two NaNs may differ in their bits." * (want and a.tobytes() != b.tobytes())
+            expect(got == want, f"you say {got}, but it should be {want}{nans}")
 
 
 def faulty(op, b, node):
@@ -48,7 +49,7 @@ def faulty(op, b, node):
 
 
 CLUES = {
-    "add": "one in add, which only one input value in all can show",
+    "add": "one in add, which needs a particular constant, and one particular number as input",
     "multiply": "one in multiply, which needs a particular constant",
     "subtract": "one in subtract, which needs no constant, and an input that is not finite",
     "divide": "one in divide, which needs a constant, and changes only the rounding",
@@ -122,7 +123,7 @@ def check_bisection(bisect, count, fails, want):
 
     with showing(f"with {count=}, where rewrite {want} is the faulty one"):
         got = bisect(count, counted)
-        expect(got == want, f"you tried {asked} and answered {got}")
+        expect(got == want, f"you tried {asked} and answered {got}, but it should be {want}")
 
 
 @part("Finding the faulty rewrite, in the compiler", 2)

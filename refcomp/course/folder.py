@@ -44,6 +44,7 @@ Many failures come with the graph that caused them. It looks like this, without 
     }
 
 An order lists the axes from outermost to innermost. A value that shows none is row-major.
+After a node, `@ "..."` is the line of Python that made it.
 """
 _FOOTER = """
 ## How to work
