@@ -76,26 +76,32 @@ def _is_static(loop: Loop) -> bool:
 def _whole_and_tail(
     statement: Statement, outer: Index, inner: Index, bound: frozenset[str], tails: int
 ) -> Iterator[Statement]:
-    """The guard is `outer + inner >= 0`. For a large enough `outer`, every iteration passes."""
+    """The guard is `outer + inner >= 0`. By `outer`, every iteration passes, or some, or none."""
     whole, least = -inner.bounds[0], max(-inner.bounds[1], outer.bounds[0])
     unit = math.gcd(*(factor for _, factor in outer.terms))
     partial = range(-(-least // unit) * unit, min(whole, outer.bounds[1] + 1), unit)
 
-    def knowing(low: int, exact: bool) -> Block:
+    def knowing(low: int, high: int) -> Block:
+        """The statement, given that `low <= outer <= high`."""
+
         def settle(guard: Index) -> Index:
             same, rest = guard.partition(bound)
-            return rest + low if same == outer and (exact or rest.bounds[0] + low >= 0) else guard
+            decided = low == high or rest.bounds[0] + low >= 0 or rest.bounds[1] + high < 0
+            return rest + low if same == outer and decided else guard
 
         return _with_guards((statement,), lambda guards: open_conditions(map(settle, guards)))
 
     if outer.bounds[1] >= whole:
-        body = expand(knowing(whole, exact=False), bound, tails + bool(partial))
+        body = expand(knowing(whole, outer.bounds[1]), bound, tails + bool(partial))
         yield from _if(open_conditions([outer - whole]), body)
     if len(partial) == 1 and tails < MOST_TAILS:
-        body = expand(knowing(partial[0], exact=True), bound, tails + 1)
+        body = expand(knowing(partial[0], partial[0]), bound, tails + 1)
         yield from _if(within(outer, partial[0], partial[0] + 1), body)
     elif partial:
         yield from _if(within(outer, least, whole), expand(_as_serial((statement,)), bound, tails))
+    if outer.bounds[0] < least:  # the stores that lack this guard must still run
+        body = expand(knowing(outer.bounds[0], least - 1), bound, tails + 1)
+        yield from _if(open_conditions([least - 1 - outer]), body)
 
 
 def _as_vector(statement: For) -> For | None:
