@@ -59,3 +59,13 @@ def test_masks_with_known_lanes_load_the_right_elements(tmp_path):
     """LLVM 22 gets these wrong for AVX2, so a host with AVX-512 is told that it has none."""
     features = cpu()[1].replace("+avx512", "-avx512")
     assert run_python(tmp_path, JOINS, NUMBA_CPU_FEATURES=features) == "right"
+
+
+@pytest.mark.parametrize("mark", ["unroll", "vectorize"])
+def test_a_guard_that_only_a_producer_has_does_not_skip_its_reader(mark):
+    x = np.arange(1, 4, dtype=np.int32)
+    nest = rc.loops.lower(rc.trace(lambda x: np.pad(x, (8, 8), constant_values=7), x))
+    nest = nest.split("i", 4).pack("x", at="i_outer")
+    for loop in ("i_inner", "x_packed_i_inner"):
+        nest = getattr(nest, mark)(loop)
+    np.testing.assert_array_equal(rc.compile(nest)(x), np.pad(x, (8, 8), constant_values=7))

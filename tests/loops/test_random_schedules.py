@@ -14,7 +14,9 @@ from refcomp.difftest import judge
 from refcomp.difftest.rounding import ANY_ORDER
 from refcomp.examples.catalogue import blur
 from refcomp.ir.inputs import random_inputs
-from refcomp.loops import Conflict, Race, lower, steps
+from refcomp.loops import Conflict, Race, evaluator, lower, steps
+from refcomp.loops.expand import expand
+from refcomp.loops.statements import phases
 
 WEIGHTS = np.random.default_rng(0).standard_normal((7, 11), np.float32)
 KERNELS = {
@@ -27,6 +29,7 @@ KERNELS = {
         "float32[3,2,3,3]",
     ),
     "pool": (lambda x: nn.max_pool2d(x, 3, stride=2, padding=1), "float32[1,3,7,5]"),
+    "padded": (lambda x: np.pad(x, ((4, 1), (9, 6))).sum(axis=0), "int32[2,3]"),
     "sum": (lambda x: x.sum(axis=(0, 2)), "float32[5,3,13]"),
     "maximum": (lambda x: (x * 2).max(), "float64[7,11]"),
     "product": (lambda x: x.prod(axis=(1, 2)), "float32[3,5,3]"),
@@ -145,6 +148,17 @@ def check(kernel, seed, compiled):
 def test_each_step_is_refused_or_right(kernel):
     for seed in SEEDS:
         check(kernel, seed, seed in COMPILED)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_expanding_keeps_the_meaning(kernel, monkeypatch):
+    """The evaluator runs what would be compiled, which is far quicker than compiling it."""
+    monkeypatch.setattr(evaluator, "phases", lambda s: [(a, expand(b)) for a, b in phases(s)])
+    for seed in range(40):
+        nests = [x for _, _, x in walk(kernel, seed) if isinstance(x, rc.loops.Nest)]
+        for nest in nests[-1:]:
+            inputs = random_inputs(nest.graph, seed)
+            assert not judge(nest.graph, inputs, nest.evaluate(*inputs), ANY_ORDER), nest.steps
 
 
 def test_most_steps_are_accepted_and_every_kind_is_compiled():
