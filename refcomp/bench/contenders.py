@@ -11,11 +11,12 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from unittest import mock
 
@@ -139,6 +140,16 @@ def _serve(pipe: Connection, name: str, workload: Workload, file: Path, threads:
         pipe.send(RefcompError(f"{name} failed on {workload}: {type(error).__name__}: {error}"))
 
 
+@contextmanager
+def _main_hidden() -> Iterator[None]:
+    """A spawned process imports its parent's script, whose libraries would count as its memory."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
 @dataclass
 class Contender:
     """A runtime that has loaded a workload and waits to be timed."""
@@ -157,7 +168,7 @@ class Contender:
         near, far = context.Pipe()
         process = context.Process(target=_serve, args=(far, name, workload, file, threads))
         limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
-        with mock.patch.dict(os.environ, {**limits, **env}):
+        with mock.patch.dict(os.environ, {**limits, **env}), _main_hidden():
             process.start()
         far.close()
         contender = Contender(name, near, process)

@@ -46,13 +46,7 @@ TECHNIQUES = {
         },
     ),
     "blocking": Off(
-        Workload("matmul", (2048,) * 3),
-        {},
-        {
-            f"{_TILING}.SUM_BLOCK": NEVER,
-            f"{_TILING}.LEAST_PREFETCHED": NEVER,
-            f"{_TILING}.block_rows": lambda *_: NEVER,
-        },
+        Workload("matmul", (16384, 1024, 1024)), {}, {f"{_TILING}.block_rows": lambda *_: NEVER}
     ),
     "prefetch": Off(Workload("minilm", (1, 32)), {}, {f"{_TILING}.LEAST_PREFETCHED": NEVER}),
     "tails": Off(Workload("matmul", (509,) * 3), {}, {"refcomp.loops.expand.MOST_TAILS": 0}),

@@ -8,7 +8,7 @@ import refcomp as rc
 from refcomp.bench import suite
 from refcomp.bench.workloads import FORMULAS, STANDARD_SIZES, Workload
 from refcomp.report.bench_chart import bench_chart
-from tests.support import assert_close
+from tests.support import assert_close, run_python
 
 
 @pytest.mark.parametrize("name", FORMULAS)
@@ -35,3 +35,13 @@ def test_a_measurement_gives_a_row_and_a_chart():
 def test_the_ratio_is_against_the_fastest_peer():
     found = suite._ratios({"refcomp": [2, 4, 2], "numpy": [8, 16, 8], "torch": [1, 2, 1]})
     assert (found["peer"], found["ratio"], found["ratios"]["numpy"]) == ("torch", 2, 0.25)
+
+
+def test_a_contender_does_not_load_the_callers_script(tmp_path):
+    script = """
+        from refcomp.bench import suite, workloads
+
+        print("loaded")
+        suite.measure(workloads.Workload("gelu", (1, 8)), ["numpy"], threads=1, rounds=2)
+    """
+    assert run_python(tmp_path, script) == "loaded"
