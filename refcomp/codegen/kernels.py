@@ -6,11 +6,11 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 from refcomp.codegen.cache import load_module
-from refcomp.codegen.names import function_name, imports, without_names
+from refcomp.codegen.names import form_of, function_name, imports, without_names
 from refcomp.codegen.source import kernel_source
 from refcomp.ir import Node
 from refcomp.ir.builder import Names
-from refcomp.loops.routine import Routine, form_of
+from refcomp.loops.routine import Routine
 from refcomp.plan import Launch, Plan
 
 MOST_ORIGINS = 6
@@ -32,13 +32,15 @@ class Function:
 
 def generate(plan: Plan) -> Mapping[Launch, Function]:
     nodes = {node.name: node for node in plan.graph.nodes}
-    names, written, functions = Names(), dict[Hashable, Function](), {}
+    names, functions = Names(), {}
+    by_form: dict[Hashable, Function] = {}
+    by_key: dict[str, Function] = {}  # two forms may still give one text
     for launch in (*plan.setup, *plan.launches):
         form = form_of(launch.routine)
-        if form not in written:
+        if form not in by_form:
             function = _write(launch.routine, nodes[launch.kernel], names)
-            written[form] = written.setdefault(function.key, function)  # two forms, one text
-        functions[launch] = written[form]
+            by_form[form] = by_key.setdefault(function.key, function)
+        functions[launch] = by_form[form]
     return functions
 
 

@@ -6,19 +6,14 @@ launch of its own. Most nests have just one.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any, cast
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from refcomp.loops.index import Part
 from refcomp.loops.stage import Buffer, Check, Load, Loop, Stage, Stages
 from refcomp.loops.statements import Block, Local, phases, stores, walk
 
 MOST_STACK_BYTES = 2048  # a larger local goes in the workspace: threads' stacks can be small
 ALIGNMENT = 64
-NOT_NAMES = {"op", "reducer", "kind", "message"}  # the fields in which a string means something
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,42 +36,20 @@ class Routine:
 
 
 def routines(stages: Stages) -> list[Routine]:
-    found: list[Routine] = []
+    found, packed = [], set[Buffer]()
     for stage, block in phases(stages):
-        routine, packed = _routine(stage, block), {x.stage.buffer for x in found if x.early}
+        routine = _routine(stage, block)
         fixed = all(buffer.is_constant or buffer in packed for buffer in routine.buffers[:-1])
-        simple = not routine.failures and not routine.scratch
-        found.append(replace(routine, early=fixed and simple and stage is not stages[-1]))
+        if fixed and not routine.failures and not routine.scratch and stage is not stages[-1]:
+            routine = replace(routine, early=True)
+            packed.add(stage.buffer)
+        found.append(routine)
     return found
 
 
 def task_slice(extent: int, task_id: int, num_tasks: int) -> range:
     """The iterations of a parallel loop that one task runs. Generated code has the same formula."""
     return range(extent * task_id // num_tasks, extent * (task_id + 1) // num_tasks)
-
-
-def form_of(routine: Routine) -> Hashable:
-    """The routine with numbers for names. A model's equal layers have equal forms."""
-    numbers: dict[str | Buffer, int] = {}
-
-    def form(part: Any) -> Hashable:
-        match part:
-            case str():
-                return numbers.setdefault(part, len(numbers))
-            case Buffer():
-                return numbers.setdefault(part, len(numbers)), part.type, part.order
-            case Part(of, operator, by):
-                return form(of), operator, by
-            case tuple():
-                return tuple(map(form, part))
-            case np.generic():
-                return part.dtype, part.tobytes()  # == would confuse 0.0 with -0.0
-            case _ if is_dataclass(part):
-                held = ((x.name, getattr(part, x.name)) for x in fields(part))
-                return str(type(part)), *(x if key in NOT_NAMES else form(x) for key, x in held)
-        return cast(Hashable, part)
-
-    return form((routine.buffers, routine.block))
 
 
 def _routine(stage: Stage, block: Block) -> Routine:

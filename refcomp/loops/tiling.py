@@ -86,7 +86,7 @@ def schedule_tiles(s: Scheduler, name: str, element: Load, panel: Load, column: 
     rows = [loop for loop in spatial if loop not in panel.names]
     terms = sorted(names(stage.loops, reduces=True), key=lambda loop: -step_of(element, loop))
     height, width = _tile(s, element, panel, s.extent(*rows), column)
-    # A convolution's rows overlap, so each brings in fewer elements than it has terms.
+    # A row brings in one element for each term, or fewer if rows overlap, as a convolution's do.
     per_row = min(s.extent(*terms), element.buffer.type.size // s.extent(*batch, *rows))
     most_rows = block_rows(s.target, per_row * element.buffer.type.dtype.itemsize)
     # In an attention, each block of rows first computes its own scores.
