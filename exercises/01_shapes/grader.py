@@ -18,10 +18,10 @@ def compare(mine, reference, *args):
         try:
             got = mine(*args)
         except rc.GraphError as error:
+            if want is REFUSED:
+                return
             error.args = (f"you refused with {str(error)!r}, but it should be {want}",)
-            if want is not REFUSED:
-                raise  # with the student's own line
-            return
+            raise  # with the student's own line
         expect(got == want, f"you gave {got}, but it should be {want}")
 
 

@@ -75,7 +75,8 @@ def check(lower, op, inputs, want, **attrs):
 @part("Elementwise ops, with broadcasting", 2)
 def binary(work, rng):
     for rank in sorted([1, 2, 3] * 25):
-        shape, op = random_shape(rng, rank, (2, 3)), pick(rng, ("add", "subtract", "less"))
+        shape = random_shape(rng, rank, (2, 3))
+        op = pick(rng, ("add", "subtract", "multiply", "less"))
         shapes = [[pick(rng, (n, n, 1)) for n in shape[rng.integers(rank + 1) :]] for _ in "ab"]
         a, b = numbers(rng, *shapes)
         check(work.lower_binary, op, [a, b], getattr(np, op)(a, b))

@@ -67,9 +67,9 @@ def everything(work, rng):
 @part("Tuning the tile", 2)
 def tuning(work, rng):
     tiles = [(2, 16), (4, 8), (4, 24), (6, 16), (8, 24)]
+    work.tune(matmul(2, 2, 8), tiles[:1])  # so that an unwritten tune is what is reported
     for m, n in [(12, 16), (8, 48)]:
         sizes = m, pick(rng, (48, 64)), n
-        work.tune(matmul(2, 2, 8), tiles[:1])  # so that an unwritten tune is what is reported
         costs = {tile: register_tile(matmul(*sizes), *tile).cost(TARGET).cycles for tile in tiles}
         best = min(costs, key=costs.get)
         mine = scheduled(lambda nest, tile=best: work.tiled(nest, *tile), matmul(*sizes))

@@ -28,7 +28,7 @@ WRONG = [
     (6, 2, "value.shape.count(1)", "-value.size", r"float32\[1,1,7\]"),
     (6, 2, 'not in node.attrs["axes"]', '!= node.attrs["axes"][0]', r"axes=\(\d, \d\)"),
     (6, 3, 'node.attrs["perm"][axis]', 'node.attrs["perm"].index(axis)', "the output comes out"),
-    (7, 1, "Index() if size == 1 else i", "i", r"is outside float.*your loops"),
+    (7, 1, "Index() if size == 1 else i", "i", r"is outside float(32|64)\[.*your loops"),
     (7, 4, "i.var - k.var,", "i.var - k.var - 1,", r"element \[0, 0\] of out is 0.0"),
     (7, 3, ", reduces=True", "", "needs reduces=True"),
     (7, 3, "(i.var, k.var)", "(i, k)", "write loop.var"),
