@@ -48,6 +48,7 @@ nav:
   - Walkthroughs:
       - One model, every level: walkthrough.md
       - Tracing: tracing.md
+      - Tracing's traps: traps.md
       - Passes and your own ops: passes.md
       - Schedules: schedules.md
       - The parallel launch: launch.md
@@ -70,5 +71,6 @@ nav:
       - Numerics: numerics.md
       - ONNX: onnx.md
       - Formats and limits: formats.md
+      - Compatibility: compatibility.md
       - Benchmarks: benchmarks.md
       - Fuzzing campaigns: campaigns.md
