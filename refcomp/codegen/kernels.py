@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from refcomp.codegen.cache import load_module
@@ -44,13 +44,38 @@ def generate(plan: Plan) -> Mapping[Launch, Function]:
     return functions
 
 
-def _write(routine: Routine, kernel: Node, names: Names) -> Function:
+def source_of_kernel(plan: Plan, functions: Mapping[Launch, Function], name: str) -> str:
+    """One kernel's functions, for reading: with its own names and source lines.
+
+    A function that runs an earlier one's machine code is written out again, under a note that says
+    whose. The two texts differ only in their names and comments.
+    """
+    kernel = next(node for node in plan.graph.nodes if node.name == name)
+    own = {launch: function for launch, function in functions.items() if launch.kernel == name}
+    names, sources = Names(function.name for function in own.values()), []
+    for launch, function in own.items():
+        first = next(other for other in functions if functions[other] is function)
+        if first is launch:
+            sources.append(function.source)
+        else:
+            note = f"It shares the machine code of {_title(first.routine, first.kernel)}."
+            sources.append(_write(launch.routine, kernel, names, notes=[note]).source)
+    return "\n\n".join(sources)
+
+
+def _title(routine: Routine, kernel: str) -> str:
     stage = routine.stage
-    part = "" if stage.buffer.value else f", the stage {stage.name}"
-    comments = [f"{kernel.name}{part}: {', '.join(n.op for n in kernel.attrs['body'].nodes)}"]
+    return kernel if stage.buffer.value else f"{kernel}, the stage {stage.name}"
+
+
+def _write(routine: Routine, kernel: Node, names: Names, notes: Sequence[str] = ()) -> Function:
+    stage = routine.stage
+    ops = ", ".join(node.op for node in kernel.attrs["body"].nodes)
+    comments = [f"{_title(routine, kernel.name)}: {ops}"]
     comments += [f"  {origin}" for origin in kernel.origins[:MOST_ORIGINS]]
-    name = function_name(f"{kernel.name}_{stage.name}" if part else kernel.name, names)
-    source = kernel_source(routine, name, comments)
+    hint = kernel.name if stage.buffer.value else f"{kernel.name}_{stage.name}"
+    name = function_name(hint, names)
+    source = kernel_source(routine, name, [*comments, *notes])
     return Function(name, source, without_names(source))
 
 
