@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import os
 import shutil
 import uuid
@@ -37,14 +37,8 @@ def read_bytes(path: PathLike) -> bytes:
 def read_text(path: PathLike) -> str:
     """A text file, however an editor saved it: UTF-8 or UTF-16, with or without a BOM."""
     data = read_bytes(path)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif 0 in data[:2]:  # every stored form opens with an ASCII character
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
     try:
-        return data.decode(encoding)
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         if error.reason in ("truncated data", "unexpected end of data"):
             raise FormatError(f"{path}: it ends inside a character. Is it truncated?") from None
