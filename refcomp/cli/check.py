@@ -42,7 +42,7 @@ def check(
     if other:
         report = check_pair(graph, models.open_model(other, inputs, None, seed)[0], trials)
     else:
-        options = {"threads": threads, "layout": layout, "fuse": fuse, "streams": streams}
+        options = models.compile_options(threads, layout, fuse, streams)
         every = (*map(load_function, passes or ()), *DEFAULT)
         with output.console(stderr=True).status("checking", spinner="line"):
             report = check_levels(graph, trials, {**options, "passes": every})

@@ -52,6 +52,11 @@ Streams = Annotated[int, typer.Option(min=1, help="Kernels that may run at once.
 JsonFile = Annotated[Path | None, typer.Option("--json", help="Also write the table to this file.")]
 
 
+def compile_options(threads: int | None, layout: str, fuse: bool, streams: int) -> dict[str, Any]:
+    """The flags that commands share, as `compile` takes them."""
+    return {"threads": threads, "layout": layout, "fuse": fuse, "streams": streams}
+
+
 def open_model(
     model: str,
     inputs: Sequence[str] | None = None,

@@ -60,7 +60,7 @@ def profile(
     ) as recorded:
         run: Callable[..., object] = functools.partial(interpret, graph)
         if engine is Engine.jit:
-            options = {"threads": threads, "layout": layout, "fuse": fuse, "streams": streams}
+            options = models.compile_options(threads, layout, fuse, streams)
             run = output.compile_with_progress(graph, None, **options)
         for _ in range(runs or (21 if engine is Engine.jit else 3)):
             run(*arrays)

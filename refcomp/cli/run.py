@@ -45,7 +45,7 @@ def run(
     if save and save.suffix != ".npz" and (save.suffix != ".npy" or len(graph.outputs) != 1):
         raise InputError(f"{save}: save {len(graph.outputs)} results as .npz, or one as .npy")
     if engine is Engine.jit:
-        options = {"threads": threads, "layout": layout, "fuse": fuse, "streams": streams}
+        options = models.compile_options(threads, layout, fuse, streams)
         returned = output.compile_with_progress(graph, None, **options)(*arrays)
     else:
         returned = interpret(graph, *arrays)

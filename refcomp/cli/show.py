@@ -57,7 +57,7 @@ def show(
         raise InputError(f"no kernel is named {kernel}. They are: {', '.join(bodies)}")
     chosen = list(bodies) if kernel is None else [kernel]
     if compiles:
-        options = {"threads": threads, "layout": layout, "fuse": fuse, "streams": streams}
+        options = models.compile_options(threads, layout, fuse, streams)
         program = output.compile_with_progress(graph, None, parallel=parallel, **options)
 
     def text(name: str) -> str:
