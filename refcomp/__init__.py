@@ -17,6 +17,7 @@ from refcomp.ir.errors import (
     RefcompError,
     ScheduleError,
     TraceError,
+    TraceWarning,
     Unsupported,
 )
 from refcomp.report.dumps import dump_if_asked as _dump_if_asked
@@ -42,6 +43,7 @@ __all__ = [
     "ScheduleError",
     "TensorType",
     "TraceError",
+    "TraceWarning",
     "Unsupported",
     "Value",
     "asarray",

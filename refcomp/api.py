@@ -4,32 +4,46 @@ from __future__ import annotations
 
 import functools
 import inspect
+import reprlib
+import sys
 import types
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from refcomp.compiler import compile
 from refcomp.ir.errors import InputError
-from refcomp.ir.types import order_of
+from refcomp.ir.types import TensorType, order_of
+from refcomp.kept import KeptPrograms
+from refcomp.tracing.guards import Guards
+from refcomp.tracing.places import search
 from refcomp.tracing.recording import ACTIVE
-from refcomp.tracing.trace import trace_call
+from refcomp.tracing.trace import Call
 from refcomp.tracing.trees import ARRAY, flatten, unflatten
 
 if TYPE_CHECKING:
     from refcomp.runtime.program import Program
 
+_COPY = "._undecorated"
+
 
 def jit(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Compile a NumPy function on its first call: `rc.jit(fn)`, `@rc.jit` or `@rc.jit(threads=2)`.
 
-    It compiles again for new shapes, dtypes, orders or values of arguments that are not arrays.
-    Arrays that it closes over are copied when it is traced. The options are those of `compile`.
+    It compiles again for new shapes, dtypes, orders or values of arguments that are not arrays,
+    and when an attribute or a global that it reads has changed. Arrays that it closes over are
+    copied when it is traced. The options are those of `compile`.
     """
     if unknown := set(options) - set(list(inspect.signature(compile).parameters)[1:]):
         raise InputError(f"jit has no option {', '.join(sorted(unknown))}; see rc.compile")
     return functools.partial(Jitted, **options) if fn is None else Jitted(fn, **options)
+
+
+class _Compiled(NamedTuple):
+    program: Program
+    returned: Any  # the skeleton of the function's result
+    guards: Guards
 
 
 class Jitted:
@@ -40,13 +54,14 @@ class Jitted:
             raise InputError(f"jit takes a function, not a {type(fn).__name__}; see rc.compile")
         functools.update_wrapper(self, fn, updated=())
         self._fn, self._options = fn, options
-        self._compiled: dict[Hashable, tuple[Program, Any]] = {}
+        self._kept = KeptPrograms[_Compiled](getattr(fn, "__name__", type(fn).__name__))
+        self._unguarded: set[Hashable] = set()  # the places that tracing itself changes
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if ACTIVE.get() is not None:  # called by a function that is being traced: become part of it
             return self._fn(*args, **kwargs)
         arrays: list[Any] = []
-        program, skeleton = self._specialised(args, kwargs, arrays)
+        program, skeleton, _ = self._specialised(args, kwargs, arrays)
         results = program(*arrays)
         if skeleton is ARRAY:
             return results
@@ -54,31 +69,80 @@ class Jitted:
 
     def program(self, /, *args: Any, **kwargs: Any) -> Program:
         """The program that these arguments would run: for its `explain()`, `source` or `graph`."""
-        return self._specialised(args, kwargs, [])[0]
+        return self._specialised(args, kwargs, []).program
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Machine code cannot cross to another process, but the cache makes it quick to redo."""
-        return functools.partial(Jitted, **self._options), (self._fn,)
+        decorated = isinstance(self._fn, types.FunctionType) and _named_like(self._fn) is self
+        return _unpickled, (self._undecorated if decorated else self._fn, self._options)
 
-    def _specialised(self, args: Any, kwargs: Any, arrays: list[Any]) -> tuple[Program, Any]:
+    @functools.cached_property
+    def _undecorated(self) -> Callable[..., Any]:
+        """Pickle finds a function by its name, which `@jit` took. This copy has another."""
+        fn: Any = self._fn
+        copy = types.FunctionType(
+            fn.__code__, fn.__globals__, None, fn.__defaults__, fn.__closure__
+        )
+        functools.update_wrapper(copy, fn)
+        del copy.__wrapped__  # type: ignore[attr-defined]
+        copy.__kwdefaults__, copy.__qualname__ = fn.__kwdefaults__, fn.__qualname__ + _COPY
+        return copy
+
+    def _specialised(self, args: Any, kwargs: Any, arrays: list[Any]) -> _Compiled:
         skeleton = flatten((args, kwargs) if kwargs else args, arrays), bool(kwargs)
         key = skeleton, *[_kind(array) for array in arrays]
         try:
-            found = self._compiled.get(key)
+            found = self._kept.get(key)
         except TypeError as error:
             raise InputError(
                 f"an argument is neither an array nor hashable ({error}). Pass arrays, numbers "
                 "and strings in dicts, lists and tuples, or make the object immutable."
             ) from None
+        if found is not None and found.guards.hold():
+            return found
+        # `key` alone finds the program that ran last. With its guards' values, it finds any.
+        call = Call(self._fn, args, kwargs)
+        found = self._kept.get((key, self._guards(call).key))
         if found is None:
-            graph, returned = trace_call(self._fn, args, kwargs)
-            found = self._compiled[key] = compile(graph, **self._options), returned
+            graph, returned, changed = call.trace()
+            self._unguarded |= changed
+            found = _Compiled(compile(graph, **self._options), returned, self._guards(call))
+            described = {**_described(call), **found.guards.described()}
+            self._kept.add((key, found.guards.key), found, found.program, described)
+        self._kept.alias(key, (key, found.guards.key))
         return found
+
+    def _guards(self, call: Call) -> Guards:
+        return Guards(search(self._fn, call.others).places, self._unguarded)
 
 
 def _kind(array: Any) -> tuple[Any, ...]:
     order = None if array.flags.c_contiguous else order_of(np.asarray(array))
     return type(array), array.shape, array.dtype, order
+
+
+def _described(call: Call) -> dict[str, str]:
+    described = {name: reprlib.repr(value) for name, value in call.others.items()}
+    for name, array in call.arrays:
+        order = _kind(array)[-1]
+        described[name] = f"{TensorType.of(array)}{f' in order {order}' if order else ''}"
+    return described
+
+
+def _named_like(fn: Callable[..., Any]) -> Any:
+    """What the function's module holds under its name."""
+    found = sys.modules.get(fn.__module__)
+    for name in getattr(fn, "__qualname__", "").removesuffix(_COPY).split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+def _unpickled(fn: Callable[..., Any], options: dict[str, Any]) -> Jitted:
+    """A worker that is sent one function many times compiles it once."""
+    owner = _named_like(fn) if isinstance(fn, types.FunctionType) else None
+    if isinstance(owner, Jitted) and vars(owner).get("_undecorated") is fn:
+        return owner
+    return Jitted(fn, **options)

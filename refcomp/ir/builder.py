@@ -10,6 +10,7 @@ import functools
 import linecache
 import os
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -19,10 +20,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from refcomp.ir.errors import GraphError
+from refcomp.ir.errors import GraphError, TraceWarning
 from refcomp.ir.graph import Graph, Node, Value
 from refcomp.ir.limits import require_nodes_fit
 from refcomp.ir.op import OPS, complete_attrs, result_type
+from refcomp.ir.sharing import CONSTANTS
 from refcomp.ir.types import Array, Order, TensorType, as_dtype, is_order
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -44,6 +46,19 @@ def source_line(frame: FrameType) -> str:
     file = frame.f_code.co_filename
     text = linecache.getline(file, frame.f_lineno).strip()
     return f"{os.path.basename(file)}:{frame.f_lineno}  {text}".strip()
+
+
+def warn(problem: str, advice: str) -> None:
+    """Give a `TraceWarning` that points at the user's line."""
+    frame = user_frame()
+    warnings.warn_explicit(
+        f"{problem}.\n  {advice}",
+        TraceWarning,
+        frame.f_code.co_filename,
+        frame.f_lineno,
+        frame.f_globals.get("__name__"),
+        frame.f_globals.setdefault("__warningregistry__", {}),
+    )
 
 
 class Names:
@@ -102,7 +117,7 @@ class Builder:
         dtype = as_dtype(array.dtype)
         if array.dtype != dtype or not _is_sealed(array):
             array = np.array(array, dtype, order="C")
-            array.flags.writeable = False
+        array = CONSTANTS.share(array)
         return Value(self._fresh(name, "c"), TensorType.of(array), array)
 
     def op(

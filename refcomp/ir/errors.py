@@ -1,4 +1,4 @@
-"""Every error that refcomp raises on purpose. Each says what, where, and what to do."""
+"""Every error and warning that refcomp gives on purpose. Each says what, where, and what to do."""
 
 
 class RefcompError(Exception):
@@ -31,3 +31,7 @@ class Unsupported(RefcompError):
 
 class OutOfRange(RefcompError, IndexError):
     """A run met a value that has no result, such as an index past the end of its axis."""
+
+
+class TraceWarning(UserWarning):
+    """Tracing may have frozen, or dropped, something that was meant to count."""

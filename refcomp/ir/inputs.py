@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.ir.builder import warn
 from refcomp.ir.errors import InputError
 from refcomp.ir.graph import Graph, Value
 from refcomp.ir.types import Array, inverse
@@ -30,10 +31,22 @@ def _signature(inputs: Sequence[Value]) -> str:
     return ", ".join(f"{value.name}: {value.type}" for value in inputs) or "none"
 
 
+def as_array(given: Any) -> Array:
+    """`np.asarray`, which also takes an object that offers nothing but DLPack."""
+    if hasattr(given, "__dlpack__") and not hasattr(given, "__array__"):
+        return np.from_dlpack(given)
+    return np.asarray(given)
+
+
 def _checked(value: Value, given: Any) -> Array:
+    if isinstance(given, np.ma.MaskedArray):
+        warn(
+            f"input {value.name} is a masked array, and its mask is ignored",
+            "Pass x.filled(value), or x.data and x.mask as two inputs.",
+        )
     try:
-        array = np.asarray(given)
-    except (TypeError, ValueError) as error:
+        array = as_array(given)
+    except (TypeError, ValueError, BufferError) as error:
         raise InputError(f"input {value.name} is not an array: {error}") from None
     if array.shape != value.shape:
         raise InputError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias
@@ -48,13 +49,19 @@ def _pool_type(x: TensorType, **window: Any) -> TensorType:
     return TensorType(x.shape[:2] + window_positions(x, **window), x.dtype)
 
 
-def _max_pool(x: Array, **window: Any) -> Any:
-    return np.max([seen for _, seen in taps(x, lowest(x.dtype), **window)], axis=0)
+def _pool(x: Array, combine: np.ufunc, identity: Any, **window: Any) -> Array:
+    total = np.full(_pool_type(TensorType.of(x), **window).shape, identity, x.dtype)
+    for _, seen in taps(x, identity, **window):
+        combine(total, seen, out=total)
+    return total
 
 
-def _sum_pool(x: Array, **window: Any) -> Any:
-    every = [seen for _, seen in taps(x, 0, **window)]
-    return np.sum(every, axis=0, dtype=accumulator(x.dtype)).astype(x.dtype)
+def _max_pool(x: Array, **window: Any) -> Array:
+    return _pool(x, np.maximum, lowest(x.dtype), **window)
+
+
+def _sum_pool(x: Array, **window: Any) -> Array:
+    return _pool(x.astype(accumulator(x.dtype)), np.add, 0, **window).astype(x.dtype)
 
 
 def _work(node: Node) -> int:
@@ -83,14 +90,21 @@ def round_up_padding(
 
 
 def average_pool(x: Any, ceil_mode: bool, count_padding: bool, **window: Any) -> Any:
-    """A sum over each window, divided by the same sum over an image of ones."""
+    """A sum over each window, divided by the number of its cells that count."""
     padding = window["padding"]
     full = round_up_padding(x.shape, **window) if ceil_mode else padding
     total = call("sum_pool", x, **{**window, "padding": full})
-    ones = np.ones((1, 1, *x.shape[2:]), x.dtype)
-    if count_padding:  # but never what ceil mode added
-        counted = [(b, min(a, most)) for (b, a), (_, most) in zip(padding, full, strict=True)]
-        ones = np.pad(ones, ((0, 0), (0, 0), *counted), constant_values=1)
-        full = tuple((0, most - a) for (_, a), (_, most) in zip(counted, full, strict=True))
-    counts = call("sum_pool", ones, **{**window, "padding": full})
-    return total / (counts.flat[0] if counts.min() == counts.max() else counts)
+    along_axes = []  # a window is a box, so its count is a product of one count for each axis
+    for axis, (before, after) in enumerate(padding):
+        starts = np.arange(total.shape[axis + 2]) * window["stride"][axis] - before
+        low, high = 0, x.shape[axis + 2]
+        if count_padding:  # but never what ceil mode added
+            low, high = -before, high + after
+        counts = np.zeros(len(starts), x.dtype)
+        for cell in range(window["size"][axis]):
+            position = starts + cell * window["dilation"][axis]
+            counts += (low <= position) & (position < high)
+        along_axes.append(counts)
+    if all(counts.min() == counts.max() for counts in along_axes):
+        return total / math.prod(counts[0] for counts in along_axes)
+    return total / functools.reduce(np.multiply.outer, along_axes)[None, None]

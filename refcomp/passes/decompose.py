@@ -9,12 +9,14 @@ import numpy as np
 
 from refcomp.ir import Builder, Graph, Node, Value, lookup, rewrite
 from refcomp.ir.errors import GraphError
+from refcomp.ir.types import Shape
 from refcomp.ops.rules import lowest
 from refcomp.tracing.recording import Recording
 from refcomp.tracing.tracer import Tracer, lift
 
 MOST_JOINED = 8  # a join tests each part for every element
 MOST_ROUNDS = 64
+MOST_STORED_POSITIONS = 1 << 16
 
 
 def decompose(graph: Graph) -> Graph:
@@ -87,8 +89,19 @@ def find_position(builder: Builder, node: Node) -> Value | None:
     hit = builder.equal(x, builder.op(node.op.removeprefix("arg"), x, axes=axis, keepdims=True))
     if x.dtype.kind == "f":
         hit = builder.bitwise_or(hit, builder.not_equal(x, x))
-    positions = np.arange(x.shape[axis], dtype=np.int64).reshape(-1, *[1] * (x.ndim - 1 - axis))
+    positions = _count_up(builder, (x.shape[axis],) + (1,) * (x.ndim - 1 - axis))
     return builder.min(builder.where(hit, positions, np.int64(x.shape[axis])), **node.attrs)
+
+
+def _count_up(builder: Builder, shape: Shape) -> Value:
+    """0, 1, 2, ... A long count is the sum of a column of thousands and a row of units."""
+    count = shape[0]
+    if count <= MOST_STORED_POSITIONS:
+        return builder.constant(np.arange(count, dtype=np.int64).reshape(shape))
+    units = np.arange(1024, dtype=np.int64)
+    table = builder.add(np.arange(0, count, len(units), dtype=np.int64)[:, None], units)
+    flat = builder.reshape(table, shape=(table.size,))
+    return builder.reshape(builder.slice(flat, start=(0,), step=(1,), shape=(count,)), shape=shape)
 
 
 def narrow_join(builder: Builder, node: Node) -> Value | None:

@@ -8,11 +8,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from refcomp.codegen.kernels import Function, joined_source
+from refcomp.codegen.kernels import Function, joined_source, source_of_kernel
 from refcomp.events import LISTENERS, announce
 from refcomp.ir import Graph
 from refcomp.ir.errors import InputError, OutOfRange
 from refcomp.ir.inputs import bind_inputs
+from refcomp.ir.sharing import CONSTANTS, SharedArrays
 from refcomp.ir.types import Array, inverse, row_major
 from refcomp.layout import Layouts
 from refcomp.loops import Target
@@ -25,6 +26,7 @@ from refcomp.runtime.tables import Workspace, aligned_bytes
 from refcomp.streams import Arena
 
 LEAST_LAUNCHED_WORK = 1 << 18  # operations; waking the other threads costs about this many
+_PACKED = SharedArrays()  # apart from other constants, because these start on a cache line
 
 
 class Program:
@@ -71,7 +73,7 @@ class Program:
         """The functions of one kernel. A kernel that equals an earlier one shares its functions."""
         if name not in self.plan.nests:
             raise InputError(f"no kernel is named {name}. They are: {', '.join(self.plan.nests)}")
-        return "\n\n".join(f.source for x, f in self._functions.items() if x.kernel == name)
+        return source_of_kernel(self.plan, self._functions, name)
 
     def explain(self) -> str:
         """Every decision: why each kernel ends where it does, its layout, and its schedule."""
@@ -170,13 +172,22 @@ class Program:
 
         def memory_of(slot: Slot) -> Array:
             if slot.data is not None:
-                return _in_order(slot.data, slot)
-            return fixed[slot] if slot in fixed else aligned_bytes(slot.type.nbytes)
+                if _is_in_order(slot.data, slot):
+                    return slot.data
+                dense = np.array(slot.data.transpose(slot.order), order="C")
+                return CONSTANTS.share(dense).transpose(inverse(slot.order))
+            if slot in fixed:
+                return fixed[slot]
+            memory = aligned_bytes(slot.type.nbytes)
+            memory.fill(0)  # the padding too, so that equal weights are packed to equal bytes
+            return memory
 
         for launch in self.plan.setup:
             arrays = {slot: memory_of(slot) for slot in launch.args}
             launcher.walk(self._workspace([launch], arrays, Arena({}, 0, 0)), 1)
-            fixed.update((slot, array) for slot, array in arrays.items() if slot.kind == "packed")
+            for slot, array in arrays.items():
+                if slot.kind == "packed":
+                    fixed[slot] = _PACKED.share(array)
         used = {slot for launch in self.plan.launches for slot in launch.args}
         return {slot: memory_of(slot) for slot in used if slot.kind in ("constant", "packed")}
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,10 @@ from refcomp.tracing.tracer import (
     broadcast,
     call_handler,
     cast,
+    common_dtype,
     emit,
     implements,
     lift,
-    promote,
     write_into,
 )
 
@@ -57,6 +58,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("deg2rad", "radians"), lambda x: x * (math.pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
 }
+_HOMES = ("numpy", "scipy.special")  # where a ufunc's name says what it computes
 _REDUCERS = {
     **{"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"},
     **{"logical_and": "all", "logical_or": "any"},
@@ -66,7 +68,16 @@ _REDUCERS = {
 @implements(np.ufunc)
 def _ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     name = ufunc.__name__
-    out = options.pop("out", (None,))[0]
+    if not any(getattr(sys.modules.get(home), name, None) is ufunc for home in _HOMES):
+        raise refuse(
+            f"cannot trace the ufunc {name}, which is not NumPy's",
+            "Write it as a plain function of NumPy's ufuncs, without numba.vectorize.",
+        )
+    outs = options.pop("out", (None,) * ufunc.nout)
+    if method == "__call__" and len(outs) > 1:
+        pairs = zip(outs, _ufunc_call(ufunc, None, *inputs, **options), strict=True)
+        return tuple(result if out is None else write_into(out, result) for out, result in pairs)
+    out = outs[0]
     if method == "reduce" and name in _REDUCERS:
         key, options = _REDUCERS[name], {"axis": 0, **options}
     elif method == "accumulate" and name in ("add", "multiply"):
@@ -76,12 +87,19 @@ def _ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return ufunc(left.reshape(left.shape + (1,) * right.ndim), right, out=out, **options)
     elif method != "__call__":
         raise refuse(f"cannot trace np.{name}.{method}", "Use slices, np.where and reductions.")
-    elif name in FORMULAS or (name in OPS and OPS[name].family == "elementwise"):
-        key, inputs = "elementwise", (ufunc, *inputs)
     else:
+        return _ufunc_call(ufunc, out, *inputs, **options)
+    return call_handler(key, f"np.{name}", *inputs, out=out, **options)
+
+
+def _ufunc_call(ufunc: np.ufunc, out: Any, *inputs: Any, **options: Any) -> Any:
+    name = ufunc.__name__
+    if name not in FORMULAS and not (name in OPS and OPS[name].family == "elementwise"):
         return call_handler(ufunc, f"np.{name}", *inputs, out=out, **options)
-    result = call_handler(key, f"np.{name}", *inputs, **options)
-    return result if out is None else write_into(out, result)
+    result = call_handler("elementwise", f"np.{name}", ufunc, *inputs, out=out, **options)
+    if out is None and isinstance(result, Tracer):
+        result.is_scalar = not result.ndim
+    return result
 
 
 @implements("elementwise")
@@ -126,14 +144,25 @@ def _compare_mixed(ufunc: np.ufunc, operands: list[Any], dtypes: Any) -> Any:
 def _where(condition: Any, *choices: Any) -> Any:
     if len(choices) != 2:
         return np.nonzero(condition)
-    return emit("where", cast(condition, bool), *promote(*choices))
+    return emit("where", cast(condition, bool), *_as_choices(choices)).as_array()
+
+
+def _as_choices(choices: Sequence[Any]) -> list[Tracer]:
+    """Like `promote`, but NumPy is asked what becomes of a Python integer that does not fit."""
+    choices = [x if type(x) in (bool, int, float) else lift(x) for x in choices]
+    dtype = common_dtype(*choices)
+    zero = np.zeros((), dtype)
+    return [cast(np.where(True, x, zero) if type(x) is int else x, dtype) for x in choices]
 
 
 @implements(np.select)
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
-        default = _where(condition, choice, default)
-    return default
+    *choices, result = _as_choices([*choicelist, default])
+    for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
+        if lift(condition).dtype != bool:
+            raise TypeError("each condition must be an array of bool")
+        result = _where(condition, choice, result)
+    return result
 
 
 @implements(np.clip, "clip")
@@ -151,7 +180,11 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 def _astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Any:
     if np.dtype(dtype) == np.float16:
         raise refuse("float16 is not supported", "Use float32.")
-    return x.copy() if copy and x.dtype == dtype else cast(x, dtype)
+    if x.dtype == dtype:
+        return x.copy() if copy else x
+    result = cast(x, dtype)
+    result.is_scalar = x.is_scalar
+    return result
 
 
 @implements(np.round, np.around, "round")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from refcomp.ir.types import Shape
 from refcomp.tracing.recording import refuse
 from refcomp.tracing.tracer import (
     Tracer,
@@ -23,11 +24,12 @@ from refcomp.tracing.tracer import (
 )
 
 
-def _spelled_out(key: Any, ndim: int) -> list[Any]:
+def _spelled_out(key: Any, shape: Shape) -> list[Any]:
     """A key with one entry for each axis (an int, a slice or an index array), None and `...`.
 
     The `...` stays as a mark that stands for no axis, because it separates index arrays.
     """
+    mask_extents: dict[int, int] = {}  # by the identity of the index array that a mask became
     entries: list[Any] = []
     for entry in key if isinstance(key, tuple) else (key,):
         if entry is None or entry is ... or isinstance(entry, slice):
@@ -40,17 +42,27 @@ def _spelled_out(key: Any, ndim: int) -> list[Any]:
                 )
             entries.append(lift(entry))
         elif (array := np.asarray(entry)).dtype == bool:
-            entries += np.nonzero(array)
+            for positions, extent in zip(np.nonzero(array), array.shape, strict=True):
+                entries.append(positions)
+                mask_extents[id(positions)] = extent
         elif array.ndim:
             entries.append(array if array.size else array.astype(np.int64))
         else:
             entries.append(operator.index(entry))
-    missing = ndim - sum(entry is not None and entry is not ... for entry in entries)
+    missing = len(shape) - sum(entry is not None and entry is not ... for entry in entries)
     dots = [position for position, entry in enumerate(entries) if entry is ...]
     if missing < 0 or len(dots) > 1:
-        raise IndexError(f"too many indices for an array with {ndim} axes")
+        raise IndexError(f"too many indices for an array with {len(shape)} axes")
     at = dots[0] if dots else len(entries)
-    return [*entries[:at], *[slice(None)] * missing, *entries[at:]]
+    entries[at:at] = [slice(None)] * missing
+    for entry, extent in zip(_per_axis(entries), shape, strict=True):
+        if (length := mask_extents.get(id(entry), extent)) != extent:
+            raise IndexError(f"a mask of length {length} does not fit an axis of size {extent}")
+    return entries
+
+
+def _per_axis(entries: list[Any]) -> list[Any]:
+    return [entry for entry in entries if entry is not None and entry is not ...]
 
 
 def _is_array(entry: Any) -> bool:
@@ -60,8 +72,7 @@ def _is_array(entry: Any) -> bool:
 def _picked(x: Tracer, entries: list[Any]) -> list[range]:
     """The positions that a key's ints and slices pick along each axis."""
     ranges = []
-    per_axis = [entry for entry in entries if entry is not None and entry is not ...]
-    for entry, extent in zip(per_axis, x.shape, strict=True):
+    for entry, extent in zip(_per_axis(entries), x.shape, strict=True):
         if isinstance(entry, int):
             if not -extent <= entry < extent:
                 raise IndexError(f"index {entry} is out of range for an axis of size {extent}")
@@ -94,12 +105,14 @@ def _getitem(x: Tracer, key: Any) -> Any:
 
 @implements("read")
 def _read(x: Tracer, key: Any) -> Any:
-    entries = _spelled_out(key, x.ndim)
+    entries = _spelled_out(key, x.shape)
     ranges = _picked(x, entries)
     result = reshape(_sliced(x, ranges), _selected_shape(entries, ranges))
     if any(map(_is_array, entries)):
         return _gathered(result, entries)
-    return result.viewing(x, lambda new: _write(x, key, new)) if result.ndim else result.copy()
+    if not result.ndim and not any(entry is ... for entry in entries):
+        return Tracer(x.recording, result.value, is_scalar=True)
+    return result.viewing(x, lambda new: _write(x, key, new))
 
 
 def _gathered(x: Any, entries: list[Any]) -> Any:
@@ -149,7 +162,7 @@ def _write(x: Tracer, key: Any, new: Any) -> None:
             raise IndexError(f"a mask of shape {key.shape} does not fit an array of {x.shape}")
         mask = reshape(key, key.shape + (1,) * (x.ndim - key.ndim))
         return x.overwrite(emit("where", mask, reshape(new, ()), x))
-    entries = _spelled_out(key, x.ndim)
+    entries = _spelled_out(key, x.shape)
     if any(isinstance(entry, Tracer) for entry in entries):
         raise refuse(
             "cannot assign at traced indices",
@@ -185,6 +198,23 @@ def _spliced(x: Tracer, ranges: list[range], block: Tracer) -> Tracer:
         if before or after:
             block = emit("concatenate", *before, block, *after, axis=axis)
     return block
+
+
+@implements("__setattr__")
+def _setattr(x: Tracer, name: str, new: Any) -> None:
+    if name == "flat":  # NumPy repeats the values as often as it takes
+        values = cast(new, x.dtype).ravel()
+        if values.size:
+            repeated = np.tile(values, math.ceil(x.size / values.size))
+            _setitem(x, ..., repeated[: x.size].reshape(x.shape))
+    elif name == "real":
+        _setitem(x, ..., new)
+    elif name == "shape":
+        x.reshape_in_place(x.copy().reshape(new).value)
+    elif hasattr(np.ndarray, name):
+        raise refuse(f"cannot trace an assignment to .{name}", "Make a new array instead.")
+    else:
+        raise AttributeError(f"an array has no attribute {name!r}")
 
 
 @implements("fill")

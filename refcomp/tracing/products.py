@@ -4,12 +4,25 @@ from __future__ import annotations
 
 import math
 import string
+import sys
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from refcomp.tracing.tracer import Tracer, broadcast, emit, implements, lift, promote, reshape
+from refcomp.ir.types import DType
+from refcomp.tracing.tracer import (
+    WIDENED_BY_OUT,
+    Tracer,
+    broadcast,
+    cast,
+    emit,
+    hollow,
+    implements,
+    lift,
+    promote,
+    reshape,
+)
 
 
 @implements(np.matmul, np.linalg.matmul)
@@ -66,16 +79,50 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 
 @implements(np.einsum)
 def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
-    """Contract the operands left to right, two at a time."""
+    """Contract the operands two at a time, in the order that keeps the intermediates small.
+
+    For `ab,cd,bc->ad`, left to right would begin with an outer product of four axes.
+    """
     if not isinstance(subscripts, str):
         raise ValueError("give the subscripts as a string")
     arrays = promote(*map(lift, operands))
     terms, result = _parse(subscripts, arrays)
-    x, labels = _on_diagonals(arrays[0], terms[0])
-    for position in range(1, len(arrays)):
-        needed = result + "".join(terms[position + 1 :])
-        x, labels = _contract(x, labels, *_on_diagonals(arrays[position], terms[position]), needed)
-    return _arranged(x, labels, result).copy()
+    pending = [_on_diagonals(array, term) for array, term in zip(arrays, terms, strict=True)]
+    for chosen in _contraction_order(subscripts, arrays):
+        (x, labels), *others = [pending[position] for position in chosen]
+        pending = [operand for position, operand in enumerate(pending) if position not in chosen]
+        while others:
+            other = others.pop(0)
+            needed = result + "".join(later for _, later in (*others, *pending))
+            x, labels = _contract(x, labels, *other, needed)
+        pending.append((x, labels))
+    arranged = _arranged(*pending[0], result).copy()
+    if len(arrays) == 1 and result and set(terms[0]) == set(result):  # nothing is summed: a view
+        return arranged.viewing(arrays[0], lambda new: _write(arrays[0], terms[0], result, new))
+    return arranged
+
+
+def _einsum_into(out: DType, subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
+    arrays = [lift(operand) for operand in operands]
+    dtype = np.result_type(out, *(array.dtype for array in arrays))
+    return _einsum(subscripts, *(cast(array, dtype) for array in arrays))
+
+
+WIDENED_BY_OUT[np.einsum] = _einsum_into
+
+
+def _contraction_order(subscripts: str, arrays: list[Tracer]) -> list[list[int]]:
+    """Which operands to contract in each round. The result of a round joins the end of the list."""
+    if len(arrays) < 3:
+        return [list(range(len(arrays)))]
+    path, _ = np.einsum_path(subscripts, *map(hollow, arrays), optimize=("greedy", sys.maxsize))
+    return [sorted(chosen) for chosen in path[1:]]
+
+
+def _write(x: Tracer, labels: str, result: str, new: Tracer) -> None:
+    """A write through the view `einsum(f"{labels}->{result}", x)`."""
+    positions = dict(zip(result, np.indices(new.shape, sparse=True), strict=True))
+    x[tuple(positions[label] for label in labels)] = new
 
 
 def _parse(subscripts: str, arrays: list[Tracer]) -> tuple[list[str], str]:

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir import Builder, Graph, Value
-from refcomp.ir.builder import Names, source_line, user_frame
+from refcomp.ir.builder import Names, source_line, user_frame, warn
 from refcomp.ir.errors import GraphError, TraceError, Unsupported
+from refcomp.tracing.adopted import Adopted
 
 ACTIVE: ContextVar[Recording | None] = ContextVar("recording", default=None)
 
@@ -25,6 +26,16 @@ def refuse(problem: str, advice: str = "") -> TraceError:
     return TraceError("\n  ".join(filter(None, [problem, origins[0], advice])))
 
 
+def warn_of_other_rules(given: Any) -> None:
+    """A pandas Series, say, skips NaN, aligns by label, and divides by n - 1 in `std`."""
+    kind = type(given)
+    if getattr(kind, "__array_ufunc__", None) not in (None, np.ndarray.__array_ufunc__):
+        warn(
+            f"a {kind.__name__} is traced as a plain array, so NumPy's rules replace its own",
+            "Convert it yourself, with np.asarray(x), if NumPy's rules are what you want.",
+        )
+
+
 class Recording:
     """Importers and passes set `origins` and `prefix`. Otherwise the user's frames supply both."""
 
@@ -33,6 +44,7 @@ class Recording:
         self.origins = origins
         self.prefix: str | None = None
         self.labels: dict[Value, str] = {}
+        self.adopted = Adopted()
         self._captured: dict[int, tuple[Any, Value]] = {}
         self._frame: FrameType | None = None
 
@@ -60,6 +72,7 @@ class Recording:
         """A plain array as a constant. It is copied once, unless it changes between uses."""
         if isinstance(array, np.ma.MaskedArray | np.matrix):
             raise refuse(f"cannot trace a {type(array).__name__}", "Use a plain array.")
+        warn_of_other_rules(array)
         if id(array) in self._captured:
             value = self._captured[id(array)][1]
             data = np.asarray(value.data)
@@ -81,6 +94,7 @@ class Recording:
     def finish(self, outputs: Sequence[Value], names: Sequence[str] = ()) -> Graph:
         self._read_labels()
         self._frame = None
+        self._captured.clear()
         return _relabelled(self.builder.build(*outputs, names=names), self.labels)
 
     def _read_labels(self) -> None:

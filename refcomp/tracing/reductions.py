@@ -8,8 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from refcomp.ir.types import DType
 from refcomp.ops.rules import highest, lowest
-from refcomp.tracing.tracer import Tracer, cast, emit, implements, lift, reshape
+from refcomp.tracing.tracer import (
+    HANDLERS,
+    WIDENED_BY_OUT,
+    Tracer,
+    cast,
+    emit,
+    implements,
+    lift,
+    reshape,
+)
 
 
 def _axes(x: Tracer, axis: Any) -> tuple[int, ...]:
@@ -99,8 +109,14 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
     if weights is None:
         return _mean(a, axis, keepdims=keepdims)
     weights = lift(weights)
+    dtype = np.result_type(a.dtype, weights.dtype, _float_dtype(a, None))
+    a, weights = cast(a, dtype), cast(weights, dtype)
     if weights.shape != a.shape:
-        weights = weights.reshape(-1, *[1] * (a.ndim - 1 - _axes(a, axis)[0]))
+        axes = () if axis is None else normalize_axis_tuple(axis, a.ndim)
+        if axis is None or weights.shape != tuple(a.shape[n] for n in axes):
+            raise ValueError("the weights need the shape of the array, or of its given axes")
+        spread = [extent if n in axes else 1 for n, extent in enumerate(a.shape)]
+        weights = weights.transpose(np.argsort(axes)).reshape(spread)
     weights = np.broadcast_to(weights, a.shape)
     return (a * weights).sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
 
@@ -134,6 +150,20 @@ def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) 
     if not vector or ord not in (1, np.inf):
         raise ValueError("only the 1, 2 and infinity norms of vectors, and the Frobenius norm")
     return (np.sum if ord == 1 else np.max)(abs(x), axis, keepdims=keepdims)
+
+
+def _define_widening(name: str) -> None:
+    """With `out=`, NumPy works in a dtype that holds both the operand's and the result's."""
+
+    def widened(out: DType, a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Tracer:
+        own = _float_dtype(a, None) if name in ("mean", "var", "std") else a.dtype
+        return cast(HANDLERS[name](a, axis, dtype or np.result_type(own, out), **options), out)
+
+    WIDENED_BY_OUT[name] = WIDENED_BY_OUT[getattr(np, name)] = widened
+
+
+for _name in ("sum", "prod", "cumsum", "cumprod", "mean", "var", "std"):
+    _define_widening(_name)
 
 
 @implements(np.diff)

@@ -6,16 +6,18 @@ and its error messages carry over.
 
 from __future__ import annotations
 
+import copy
 import itertools
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from refcomp.ir.types import inverse
+from refcomp.ir.types import DType, inverse
 from refcomp.tracing.recording import refuse
 from refcomp.tracing.tracer import (
     HANDLERS,
+    WIDENED_BY_OUT,
     Tracer,
     broadcast,
     cast,
@@ -84,9 +86,8 @@ def _flatten(a: Tracer, order: str = "C") -> Any:
     return a.ravel(order).copy()
 
 
-@implements(np.copy, "copy")
-def _copy(a: Tracer, order: str = "K") -> Tracer:
-    return Tracer(a.recording, a.value)
+HANDLERS[np.copy] = lambda a, order="K": a.as_array()
+HANDLERS["copy"] = lambda a, order="C": copy.copy(a)
 
 
 @implements(np.broadcast_to)
@@ -138,9 +139,13 @@ def _hstack(tup: Any) -> Tracer:
     return _concatenate(parts, 0 if parts[0].ndim == 1 else 1)
 
 
+def _as_columns(x: Tracer) -> Tracer:
+    return x if x.ndim > 1 else reshape(x, (x.size, 1))
+
+
 HANDLERS[np.vstack] = lambda tup: _concatenate([np.atleast_2d(lift(x)) for x in tup], 0)
 HANDLERS[np.dstack] = lambda tup: _concatenate([np.atleast_3d(lift(x)) for x in tup], 2)
-HANDLERS[np.column_stack] = lambda tup: _hstack([x[:, None] if x.ndim < 2 else x for x in tup])
+HANDLERS[np.column_stack] = lambda tup: _hstack([_as_columns(lift(x)) for x in tup])
 HANDLERS[np.append] = lambda arr, values, axis=None: _concatenate([arr, values], axis)
 HANDLERS[np.unstack] = lambda x, axis=0: tuple(np.moveaxis(x, axis, 0))
 
@@ -246,6 +251,13 @@ def _diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
 @implements(np.trace, "trace")
 def _trace(a: Tracer, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     return _diagonal(a, offset, axis1, axis2).sum(-1)
+
+
+def _trace_into(out: DType, a: Tracer, *args: Any, **options: Any) -> Any:
+    return WIDENED_BY_OUT["sum"](out, _diagonal(a, *args, **options), -1)
+
+
+WIDENED_BY_OUT[np.trace] = WIDENED_BY_OUT["trace"] = _trace_into
 
 
 @implements(np.diag)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from refcomp.ir import Builder, Graph, TensorType
 from refcomp.ir.builder import Names
 from refcomp.ir.errors import TraceError, Unsupported
 from refcomp.ir.types import order_of
-from refcomp.tracing.recording import ACTIVE, Recording
+from refcomp.tracing.adopted import warn_if_alive
+from refcomp.tracing.effects import Effects
+from refcomp.tracing.recording import ACTIVE, Recording, warn_of_other_rules
 from refcomp.tracing.tracer import Tracer, cast, lift
-from refcomp.tracing.trees import ARRAY, Branch, Static, flatten, paths, unflatten
+from refcomp.tracing.trees import ARRAY, exact, flatten, leaves, paths, unflatten
 
 
 def trace(fn: Callable[..., Any], /, *examples: Any, **keyword_examples: Any) -> Graph:
@@ -23,64 +26,112 @@ def trace(fn: Callable[..., Any], /, *examples: Any, **keyword_examples: Any) ->
     Nothing is optimised. Arrays among the arguments, however nested, become inputs. Other
     arguments are fixed, and arrays that `fn` closes over are copied as constants.
     """
-    return trace_call(fn, examples, keyword_examples)[0]
+    return Call(fn, examples, keyword_examples).trace().graph
 
 
-def trace_call(
-    fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> tuple[Graph, Any]:
-    """The graph, and the skeleton that puts its outputs back into what `fn` returned."""
-    arrays: list[Any] = []
-    skeleton = flatten((tuple(args), dict(kwargs)), arrays)
-    positional, by_keyword = skeleton.children
-    named = zip(_parameter_names(fn, len(args)), positional.children, strict=True)
-    names = [path for name, child in named for path in paths(child, name)] + list(paths(by_keyword))
-    title = getattr(fn, "__name__", "main").strip("<>")
-    with Recording(Builder(title)).active() as recording:
-        tracers = [_input(recording, *pair) for pair in zip(names, arrays, strict=True)]
-        traced_args, traced_kwargs = unflatten(skeleton, iter(tracers))
-        try:
-            returned = fn(*traced_args, **traced_kwargs)
-        except ValueError as error:  # NumPy wraps what it gets from `plain[0] = traced`
-            raise error.__cause__ if isinstance(error.__cause__, TraceError) else error from None
-        after: list[Any] = []
-        if flatten((traced_args, traced_kwargs), after) != skeleton or any(
-            old is not new for old, new in zip(tracers, after, strict=True)
-        ):
-            raise TraceError(
-                f"{title} changes a dict or list that it was given, which a compiled call cannot "
-                "repeat.\n  Build a new one, and return it."
-            )
-        results: list[Any] = []
-        shape = flatten(returned, results)
-        _require_plain(shape, title)
-        outputs = [lift(result).value for result in results]
-        taken = Names(names)
-        labels = [f"out_{p}" if p[:1].isdigit() else p or "out" for p in paths(shape)]
-        return recording.finish(outputs, [taken.fresh(label) for label in labels]), shape
+class Traced(NamedTuple):
+    graph: Graph
+    returned: Any  # the skeleton that puts the graph's outputs back into what was returned
+    changed: set[Hashable]  # the places outside the graph that the function wrote to
+
+
+class Call:
+    """A function and its arguments, sorted into the arrays and the rest, all by name."""
+
+    def __init__(
+        self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> None:
+        self.fn = fn
+        self.title = getattr(fn, "__name__", "main").strip("<>")
+        arrays: list[Any] = []
+        self._skeleton = flatten((tuple(args), dict(kwargs)), arrays)
+        positional, by_keyword = self._skeleton.children
+        named = zip(_parameter_names(fn, len(args)), positional.children, strict=True)
+        found = [leaf for name, child in named for leaf in leaves(child, name)]
+        found += leaves(by_keyword)
+        self.arrays = list(zip([path for path, x in found if x is ARRAY], arrays, strict=True))
+        self.others = {path: leaf.value for path, leaf in found if leaf is not ARRAY}
+
+    def trace(self) -> Traced:
+        """Record the function, and warn of what it did that its graph will not do again."""
+        effects = Effects(self.title, self.fn, self.others)
+        recording = Recording(Builder(self.title))
+        graph, returned = self._record(recording)
+        warn_if_alive(recording.adopted.release())
+        changed = effects.report()
+        if effects.may_make_generator and not effects.found:
+            again, _ = self._record(Recording(Builder(self.title)))
+            if _constant_bits(again) != _constant_bits(graph):
+                effects.report_random_numbers("a generator that has no seed")
+        return Traced(graph, returned, changed)
+
+    def _record(self, recording: Recording) -> tuple[Graph, Any]:
+        with recording.active():
+            tracers = [_input(recording, name, array) for name, array in self.arrays]
+            args, kwargs = unflatten(self._skeleton, iter(tracers))
+            containers = _containers((args, kwargs))
+            try:
+                returned = self.fn(*args, **kwargs)
+            except ValueError as error:  # NumPy wraps what it gets from `plain[0] = traced`
+                cause = error.__cause__
+                raise cause if isinstance(cause, TraceError) else error from None
+            if _containers((args, kwargs)) != containers:
+                raise TraceError(
+                    f"{self.title} changes a dict or list that it was given, which a compiled call "
+                    "cannot repeat.\n  Build a new one, and return it."
+                )
+            results: list[Any] = []
+            skeleton = flatten(returned, results)
+            _require_plain(skeleton, self.title)
+            outputs = [lift(result).value for result in results]
+            taken = Names(name for name, _ in self.arrays)
+            labels = [f"out_{p}" if p[:1].isdigit() else p or "out" for p in paths(skeleton)]
+            return recording.finish(outputs, [taken.fresh(label) for label in labels]), skeleton
 
 
 def asarray(array: Any, dtype: Any = None) -> Any:
     """`np.asarray` for traced code: inside a trace, the result is traced.
 
     Use it to index a plain array with traced indices, `rc.asarray(W)[ids]`, or to assign traced
-    values into one, `out = rc.asarray(np.zeros(n))`. Outside a trace it is `np.asarray`.
+    values into a new one, `out = rc.asarray(np.zeros(n))`. A write never reaches the plain array,
+    so state must be passed in and returned. Outside a trace it is `np.asarray`.
     """
-    if ACTIVE.get() is None:
+    recording = ACTIVE.get()
+    if recording is None:
         return np.asarray(array, dtype)
-    return lift(array) if dtype is None else cast(array, dtype)
+    tracer = lift(array) if dtype is None else cast(array, dtype)
+    if isinstance(array, np.ndarray) and tracer.dtype == array.dtype:
+        if recording.adopted.tracer_for(array) is None:
+            recording.adopted.add(array, tracer)
+        return tracer
+    return tracer.as_array() if tracer.is_scalar else tracer
 
 
 def _input(recording: Recording, name: str, example: Any) -> Tracer:
     if isinstance(example, np.ma.MaskedArray | np.matrix):
         raise TraceError(f"argument {name} is a {type(example).__name__}; pass a plain array")
+    warn_of_other_rules(example)
     try:
         type_ = TensorType.of(example)
     except Unsupported as error:
         raise Unsupported(f"argument {name}: {error}") from None
     value = recording.builder.input(name, type_.shape, type_.dtype, order_of(np.asarray(example)))
-    immutable = isinstance(example, np.generic)
-    return Tracer(recording, value, read_only="" if immutable else f"the input {name}")
+    if isinstance(example, np.generic):
+        return Tracer(recording, value, is_scalar=True)
+    return Tracer(recording, value, read_only=f"the input {name}")
+
+
+def _containers(tree: Any) -> Any:
+    """What a tree's dicts and lists hold. Tracers, and objects with state, count by identity."""
+    if isinstance(tree, list | tuple):
+        return [_containers(child) for child in tree]
+    if isinstance(tree, Mapping):
+        return [(key, _containers(child)) for key, child in tree.items()]
+    return exact(tree) if isinstance(tree, int | float | str) else id(tree)
+
+
+def _constant_bits(graph: Graph) -> list[bytes]:
+    return [hashlib.sha256(np.asarray(value.data).tobytes()).digest() for value in graph.constants]
 
 
 def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
@@ -94,13 +145,9 @@ def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
 
 def _require_plain(skeleton: Any, title: str) -> None:
     """Another kind of object could hide traced arrays, which would then leak out."""
-    if isinstance(skeleton, Branch):
-        for child in skeleton.children:
-            _require_plain(child, title)
-    elif skeleton is not ARRAY:
-        assert isinstance(skeleton, Static)
-        if not isinstance(skeleton.value, int | float | str | np.dtype | None):
+    for _, leaf in leaves(skeleton):
+        if leaf is not ARRAY and not isinstance(leaf.value, int | float | str | np.dtype | None):
             raise TraceError(
-                f"{title} returns a {type(skeleton.value).__name__}.\n"
+                f"{title} returns a {type(leaf.value).__name__}.\n"
                 "  Return arrays and numbers, in dicts, lists and tuples."
             )

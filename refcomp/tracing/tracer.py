@@ -10,6 +10,7 @@ view of the same memory goes stale, which is an error if it is ever used.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
@@ -18,13 +19,15 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from refcomp.ir import Value
-from refcomp.ir.builder import source_line, user_frame
+from refcomp.ir.builder import source_line, user_frame, warn
 from refcomp.ir.types import DType, Shape
 from refcomp.tracing.recording import ACTIVE, Recording, refuse
 
 F = TypeVar("F", bound=Callable[..., Any])
 HANDLERS: dict[Any, Callable[..., Any]] = {}
 """From a NumPy function, or the name of an array method, to its traced version."""
+WIDENED_BY_OUT: dict[Any, Callable[..., Any]] = {}
+"""Likewise for those whose arithmetic depends on the dtype of `out=`, which they take first."""
 
 
 def implements(*targets: Any) -> Callable[[F], F]:
@@ -42,14 +45,21 @@ class Memory:
     read_only: str = ""  # why it cannot be written
     writes: int = 0
     last_write: str = ""
+    has_views: bool = False
 
 
 class Tracer(NDArrayOperatorsMixin):
     """Stands in for an array while a function is traced."""
 
-    def __init__(self, recording: Recording, value: Value, read_only: str = "") -> None:
+    __slots__ = ("_memory", "_write_back", "_writes_seen", "is_scalar", "latest", "recording")
+
+    def __init__(
+        self, recording: Recording, value: Value, read_only: str = "", is_scalar: bool = False
+    ) -> None:
         self.recording = recording
         self.latest = value
+        self.is_scalar = is_scalar
+        """Whether NumPy would have a scalar here. Unlike an array with no axes, it is immutable."""
         self._memory = Memory(read_only)
         self._writes_seen = 0
         self._write_back: Callable[[Tracer], None] | None = None
@@ -72,8 +82,12 @@ class Tracer(NDArrayOperatorsMixin):
         """This value as a view of `base`. `write_back(new)` applies a write to the base."""
         view = Tracer(self.recording, self.value)
         view._memory, view._writes_seen = base._memory, base._writes_seen
-        view._write_back = write_back
+        view._write_back, base._memory.has_views = write_back, True
         return view
+
+    def as_array(self) -> Tracer:
+        """A new array with the same elements."""
+        return Tracer(self.recording, self.value)
 
     def overwrite(self, new: Tracer) -> None:
         memory, value = self._memory, new.value
@@ -81,7 +95,7 @@ class Tracer(NDArrayOperatorsMixin):
         if memory.read_only:
             raise refuse(
                 f"cannot write to {memory.read_only}",
-                "Write x = x + ... instead of x += ..., or work on x.copy().",
+                "Write to x.copy(), return that, and use it in place of x after the call.",
             )
         if self._write_back:
             self._write_back(Tracer(self.recording, value))
@@ -89,6 +103,14 @@ class Tracer(NDArrayOperatorsMixin):
             memory.writes += 1
             memory.last_write = source_line(user_frame())
         self.latest, self._writes_seen = value, memory.writes
+
+    def reshape_in_place(self, reshaped: Value) -> None:
+        if self._memory.read_only or self._memory.has_views:
+            raise refuse(
+                "cannot assign to the .shape of an input, a view, or an array that has views",
+                "Write y = y.reshape(...).",
+            )
+        self.latest = reshaped
 
     @property
     def shape(self) -> Shape:
@@ -141,6 +163,30 @@ class Tracer(NDArrayOperatorsMixin):
             raise refuse(f"cannot trace .{name}", _ADVICE.get(name, _COMPOSE))
         return lambda *args, **kwargs: call_handler(name, f".{name}", self, *args, **kwargs)
 
+    def __setattr__(self, name: str, new: Any) -> None:
+        if name in Tracer.__slots__:
+            object.__setattr__(self, name, new)
+        else:
+            HANDLERS["__setattr__"](self, name, new)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks for this once the real type has failed its test."""
+        frame = sys._getframe(1)
+        if "ndarray" in frame.f_code.co_names and frame is user_frame():
+            line = source_line(frame)
+            if "ndarray" in line or line.endswith(f":{frame.f_lineno}"):  # or there is no source
+                warn(
+                    "isinstance(x, np.ndarray) is false for a traced array",
+                    'Test hasattr(x, "shape") instead, or call rc.asarray(x) with no test.',
+                )
+        return Tracer
+
+    def __pow__(self, other: Any) -> Any:
+        if self.dtype == bool and type(other) is int and other == 2:
+            return cast(self, (np.ones(1, bool) ** 2).dtype).copy()  # NumPy squares it instead
+        return super().__pow__(other)
+
     def __getitem__(self, key: Any) -> Any:
         return HANDLERS["__getitem__"](self, key)
 
@@ -156,7 +202,7 @@ class Tracer(NDArrayOperatorsMixin):
         return (self[position] for position in range(len(self)))
 
     def __copy__(self, memo: Any = None) -> Tracer:
-        return Tracer(self.recording, self.value)
+        return Tracer(self.recording, self.value, is_scalar=self.is_scalar)
 
     __deepcopy__ = __copy__
 
@@ -171,7 +217,7 @@ class Tracer(NDArrayOperatorsMixin):
         raise refuse(
             "a plain NumPy array cannot be indexed by, filled with or made from a traced value",
             "Write rc.asarray(W)[ids] for W[ids], rc.asarray(x) for np.asarray(x), W @ x for "
-            "W.dot(x), and rc.asarray(np.zeros(shape)) for an array that you assign into.",
+            f"W.dot(x), and rc.asarray(np.zeros(shape)) for a new array to assign into. {_STATE}",
         )
 
     def _no_data(self, *args: Any) -> NoReturn:
@@ -190,6 +236,16 @@ class Tracer(NDArrayOperatorsMixin):
         return f"<traced {self.latest.type}>"
 
 
+def _define_in_place(name: str) -> None:
+    """`+=` on a scalar makes a new one: Python falls back to `+`."""
+    write = getattr(NDArrayOperatorsMixin, name)
+    setattr(Tracer, name, lambda x, other: NotImplemented if x.is_scalar else write(x, other))
+
+
+for _operator in "add sub mul matmul truediv floordiv mod pow lshift rshift and xor or".split():  # noqa: SIM905
+    _define_in_place(f"__i{_operator}__")
+
+_STATE = "If the array must keep the change, pass it in, write to a .copy(), and return that."
 _COMPOSE = "Write it with the functions that the tracing page lists, or call it outside the trace."
 _SHAPED_BY_DATA = "Its shape would depend on the data. Keep the shape, with np.where(mask, x, 0)."
 _ADVICE = dict.fromkeys(("nonzero", "unique", "argwhere", "compress", "extract"), _SHAPED_BY_DATA)
@@ -199,7 +255,11 @@ def call_handler(key: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     if key not in HANDLERS:
         raise refuse(f"cannot trace {name}", _ADVICE.get(name.rpartition(".")[2], _COMPOSE))
     out = kwargs.pop("out", None)
+    if out is not None and args and isinstance(args[0], np.ndarray | list):
+        args = (lift(args[0]), *args[1:])  # `out` may be the only traced argument
     try:
+        if isinstance(out, Tracer) and key in WIDENED_BY_OUT:
+            return write_into(out, WIDENED_BY_OUT[key](out.dtype, *args, **kwargs))
         result = HANDLERS[key](*args, **kwargs)
     except (TypeError, ValueError, IndexError, OverflowError) as error:
         problem = str(error).rpartition("() ")[2]
@@ -212,10 +272,9 @@ def write_into(out: Any, result: Tracer) -> Tracer:
     if not isinstance(out, Tracer):
         raise refuse(
             "cannot write a traced value into a plain NumPy array",
-            "Write a = a + x instead of a += x, or start from rc.asarray(np.zeros(shape)).",
+            "Write a = a + x instead of a += x, or start from rc.asarray(np.zeros(shape)). "
+            + _STATE,
         )
-    if not out.ndim and not out._memory.read_only:
-        return result  # NumPy would have a scalar here, and `+=` on a scalar makes a new one
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise refuse(f"cannot write {result.dtype} into {out.dtype}", "Cast it with .astype.")
     out.overwrite(broadcast(cast(result, out.dtype), out.shape))
@@ -231,7 +290,9 @@ def lift(x: Any) -> Tracer:
     recording = ACTIVE.get()
     if recording is None:
         raise refuse("a traced array is used after its trace ended", "Return it instead.")
-    return Tracer(recording, recording.capture(x))
+    if isinstance(x, np.ndarray) and (adopted := recording.adopted.tracer_for(x)) is not None:
+        return lift(adopted)
+    return Tracer(recording, recording.capture(x), is_scalar=np.isscalar(x))
 
 
 def is_traced(x: Any) -> bool:
@@ -242,7 +303,8 @@ def emit(op: str, /, *operands: Any, **attrs: Any) -> Tracer:
     """Add one node to the active trace."""
     tracers = [lift(operand) for operand in operands]
     recording = tracers[0].recording
-    return Tracer(recording, recording.emit(op, [tracer.value for tracer in tracers], attrs))
+    value = recording.emit(op, [tracer.value for tracer in tracers], attrs)
+    return Tracer(recording, value, is_scalar=not value.ndim)
 
 
 def cast(x: Any, dtype: Any) -> Tracer:
@@ -256,10 +318,15 @@ def cast(x: Any, dtype: Any) -> Tracer:
     return emit("cast", x, dtype=np.dtype(dtype).name)
 
 
+def common_dtype(*operands: Any) -> DType:
+    """Of tracers and Python numbers. As in NumPy 2, a Python number does not widen it."""
+    return np.result_type(*(x.dtype if isinstance(x, Tracer) else x for x in operands))
+
+
 def promote(*operands: Any) -> list[Tracer]:
-    """The operands in their common dtype. As in NumPy 2, a Python number does not widen it."""
+    """The operands in their common dtype."""
     lifted = [x if type(x) in (bool, int, float) else lift(x) for x in operands]
-    dtype = np.result_type(*(x.dtype if isinstance(x, Tracer) else x for x in lifted))
+    dtype = common_dtype(*lifted)
     return [cast(x, dtype) for x in lifted]
 
 

@@ -34,7 +34,8 @@ def test_closed_over_arrays_are_copied_as_they_are_at_each_use():
         w[:] = 5
         return first + w
 
-    graph = rc.trace(fn, np.zeros(3))
+    with pytest.warns(rc.TraceWarning, match="fn changes w"):
+        graph = rc.trace(fn, np.zeros(3))
     w[:] = 100
     assert rc.interpret(graph, np.zeros(3)).tolist() == [6, 6, 6]
 
@@ -71,7 +72,8 @@ def test_a_refusal_shows_the_users_line(fn, message):
 
 def test_a_tracer_cannot_outlive_its_trace():
     kept = []
-    rc.trace(lambda x: kept.append(x) or x, normal(3))
+    with pytest.warns(rc.TraceWarning, match=r"stores a traced array in kept\[0\]"):
+        rc.trace(lambda x: kept.append(x) or x, normal(3))
     with pytest.raises(rc.TraceError, match="another trace"):
         rc.trace(lambda x: x + kept[0], normal(3))
 

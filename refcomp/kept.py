@@ -1,0 +1,115 @@
+"""The programs that one function or model keeps: one for each kind of call, within a budget."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from refcomp.ir import Graph
+from refcomp.ir.builder import warn
+from refcomp.ir.errors import InputError
+
+if TYPE_CHECKING:
+    from refcomp.runtime.program import Program
+
+Entry = TypeVar("Entry")
+
+DEFAULT_MEGABYTES = 512
+NODE_BYTES = 64 << 10  # roughly, the Python objects behind one kernel
+QUIET_COMPILES = 8
+MOST_NAMED = 3
+
+
+@dataclass
+class _Kept(Generic[Entry]):
+    entry: Entry
+    memory: Mapping[int, int]  # from a block's identity to its bytes, so shared ones count once
+    last_use: int
+
+
+class KeptPrograms(Generic[Entry]):
+    """A cache that drops the least recently used, and warns once if it keeps missing.
+
+    The newest program always stays. What the others hold beyond it is at most `REFCOMP_KEPT_MB`.
+    """
+
+    def __init__(self, title: str) -> None:
+        self._title = title
+        self._kept: dict[Hashable, _Kept[Entry]] = {}
+        self._clock = itertools.count()
+        self._compiles = 0
+        self._last_described: Mapping[str, str] = {}
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Entry | None:
+        kept = self._kept.get(key)
+        if kept is None:
+            return None
+        kept.last_use = next(self._clock)
+        return kept.entry
+
+    def add(
+        self, key: Hashable, entry: Entry, program: Program | Graph, described: Mapping[str, str]
+    ) -> None:
+        """Keep `entry`, which holds `program`.
+
+        `described` says what the program was made for, such as `{"x": "float32[4,8]"}`.
+        """
+        with self._lock:
+            self._kept[key] = newest = _Kept(entry, _memory(program), next(self._clock))
+            self._drop_oldest(newest)
+            before, self._last_described = self._last_described, described
+            self._compiles += 1
+            too_often = self._compiles == QUIET_COMPILES + 1
+        if too_often:
+            warn(
+                f"{self._title} has been compiled {QUIET_COMPILES + 1} times, "
+                f"most recently because {_changes(before, described)}",
+                "Pad arrays to a few sizes, and pass what changes from call to call as an array "
+                "or a NumPy scalar, such as np.float32(rate).",
+            )
+
+    def alias(self, new_key: Hashable, key: Hashable) -> None:
+        """Let a second key find what `key` finds."""
+        with self._lock:
+            if key in self._kept:
+                self._kept[new_key] = self._kept[key]
+
+    def _drop_oldest(self, newest: _Kept[Entry]) -> None:
+        budget, counted = _budget_bytes(), set(newest.memory)
+        for key, kept in sorted(self._kept.items(), key=lambda item: -item[1].last_use):
+            budget -= sum(size for block, size in kept.memory.items() if block not in counted)
+            counted.update(kept.memory)
+            if budget < 0 and kept is not newest:
+                del self._kept[key]
+
+
+def _memory(program: Program | Graph) -> dict[int, int]:
+    if isinstance(program, Graph):
+        graph, workspace, arrays = program, 0, [value.data for value in program.constants]
+    else:
+        graph, workspace = program.graph, program.plan.arena.size
+        arrays = [v.data for nest in program.plan.nests.values() for v in nest.graph.constants]
+        arrays += program.constants.values()
+    blocks = {array.ctypes.data: array.nbytes for array in arrays if array is not None}
+    return {**blocks, id(program): workspace + NODE_BYTES * (1 + len(graph.nodes))}
+
+
+def _budget_bytes() -> int:
+    given = os.environ.get("REFCOMP_KEPT_MB") or str(DEFAULT_MEGABYTES)
+    if not given.strip().isdecimal():
+        raise InputError(f"REFCOMP_KEPT_MB must be a whole number of megabytes, not {given!r}")
+    return int(given) << 20
+
+
+def _changes(before: Mapping[str, str], now: Mapping[str, str]) -> str:
+    changes = [
+        f"{name} went from {before.get(name, 'nothing')} to {now.get(name, 'nothing')}"
+        for name in {**before, **now}
+        if before.get(name) != now.get(name)
+    ]
+    return " and ".join(changes[:MOST_NAMED]) or "its program had been dropped to save memory"
