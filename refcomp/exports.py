@@ -12,6 +12,7 @@ from refcomp.ir import Graph
 from refcomp.ir.errors import InputError
 from refcomp.ir.types import row_major
 from refcomp.loops import Nest
+from refcomp.overwrites import require_safe_outputs
 
 FORMATS = {".py": "python", ".ll": "llvm", ".o": "object", ".obj": "object", ".onnx": "onnx"}
 
@@ -29,7 +30,8 @@ def export(
 
     Args:
         graph: What to export.
-        path: The file to write. With `llvm` and `object`, `NAME.h` is written beside it.
+        path: The file to write. With `llvm` and `object`, `NAME.h` is written beside it. That
+            replaces only a header that refcomp wrote.
         format: `python`, `llvm`, `object` or `onnx`. The default goes by the file's suffix.
         name: The function's name. The default is made from the file's.
         hook: As for `compile`. It is also called with "export" as each function is written.
@@ -45,8 +47,7 @@ def export(
         raise InputError(f"{path}: give a format ({known}) or a suffix ({', '.join(FORMATS)})")
     if not isinstance(graph, Graph | Nest):
         raise InputError(f"cannot export a {type(graph).__name__}: use rc.trace or rc.load first")
-    if not file.parent.is_dir():  # said now, and not after a long compile
-        raise InputError(f"{path}: cannot write it: there is no folder {file.parent}")
+    require_safe_outputs([file])  # said now, and not after a long compile
     if format == "onnx":
         from refcomp.onnx import to_model
 
@@ -69,12 +70,15 @@ def _generated(
     options: dict[str, Any],
 ) -> dict[Path, str | bytes]:
     from refcomp.codegen.export import header, image, native, python  # numba is slow to import
-    from refcomp.codegen.host import cpu
+    from refcomp.codegen.host import export_cpu
 
     name = header.choose_name(name, file.stem)
-    header_file = file.with_name(f"{name}.h") if file.name else file
+    header_file = file.with_name(f"{name}.h")
     if header_file == file:
         raise InputError(f"{file}: choose another file, such as {name}.o. The header is {name}.h.")
+    if format != "python":
+        require_safe_outputs([file, header_file])
+        header.require_replaceable(header_file)
     if isinstance(graph, Graph):
         results = zip(graph.output_names, graph.outputs, strict=True)
         pins = {label: row_major(value.ndim) for label, value in results if value.ndim > 1}
@@ -85,4 +89,4 @@ def _generated(
     if format == "python":
         return {file: python.python_module(made)}
     code = native.native_code(made, format == "llvm", lambda f: hook and hook("export", f))
-    return {file: code, header_file: header.c_header(made, cpu()[0])}
+    return {file: code, header_file: header.c_header(made, *export_cpu())}

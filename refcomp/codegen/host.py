@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from typing import Any
 
 import llvmlite.binding as llvm
 from numba import config
@@ -11,6 +12,13 @@ from numba.core.codegen import get_host_cpu_features
 
 from refcomp.ir.errors import InputError
 from refcomp.loops import Target
+
+_WIDE_ADD = """
+define <16 x float> @twice(<16 x float> %x) {
+  %y = fadd <16 x float> %x, %x
+  ret <16 x float> %y
+}
+"""
 
 
 @functools.cache
@@ -20,13 +28,44 @@ def cpu() -> tuple[str, str]:
     return config.CPU_NAME or llvm.get_host_cpu_name(), features
 
 
+def export_cpu() -> tuple[str, str]:
+    """As `cpu`, but a CPU that is named has its own features, where numba adds this machine's."""
+    if config.CPU_NAME and config.CPU_FEATURES is None:
+        return config.CPU_NAME, "" if config.ENABLE_AVX or not _is_x86() else "-avx"
+    return cpu()
+
+
+def target_machine(name: str, features: str) -> Any:
+    if _is_x86():  # without this, LLVM stops the process on a name that it does not know
+        features = f"+64bit,{features}".rstrip(",")
+    llvm.initialize_native_target()  # numba does so only when it first compiles
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(name, features, opt=3, reloc="pic", codemodel="default")
+
+
 def host_target(threads: int | None = None) -> Target:
     """A tile of the wrong width halves a matmul's rate, whether too wide or too narrow."""
-    features = cpu()[1].split(",")
-    if "+avx512f" in features:
+    lanes = _lanes()
+    if lanes == 16:
         return Target(16, 32, thread_count(threads), l2_bytes=1 << 20)
     registers = 32 if llvm.get_process_triple().startswith(("aarch64", "arm64")) else 16
-    return Target(8 if "+avx" in features else 4, registers, thread_count(threads))
+    return Target(lanes, registers, thread_count(threads))
+
+
+@functools.cache
+def _lanes() -> int:
+    """How many float32 fit in a vector register."""
+    if config.CPU_NAME and _is_x86():  # only LLVM knows what a name implies: see what it writes
+        module = llvm.parse_assembly(_WIDE_ADD, llvm.create_context())
+        code = target_machine(*export_cpu()).emit_assembly(module)
+        return 16 if "zmm" in code else 8 if "ymm" in code else 4
+    features = cpu()[1].split(",")
+    return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
+
+
+def _is_x86() -> bool:
+    return bool(llvm.get_process_triple().startswith("x86_64"))
 
 
 def thread_count(threads: int | None) -> int:

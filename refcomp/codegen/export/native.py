@@ -15,7 +15,7 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
 from refcomp.codegen.export.image import FIRST_ARRAY, SCRATCH, WEIGHTS, Image
-from refcomp.codegen.host import cpu
+from refcomp.codegen.host import export_cpu, target_machine
 from refcomp.codegen.kernels import Function
 from refcomp.codegen.names import imports
 from refcomp.loops.routine import ALIGNMENT
@@ -24,9 +24,7 @@ from refcomp.loops.routine import ALIGNMENT
 @global_compiler_lock  # numba's own: LLVM's context is not for two threads at once
 def native_code(image: Image, as_text: bool, compiled: Callable[[Function], object]) -> bytes:
     """LLVM IR or an object file. `compiled` is told of each function as it is done."""
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        *cpu(), opt=3, reloc="pic", codemodel="default"
-    )
+    machine = target_machine(*export_cpu())
     module = llvm.parse_assembly("\n".join(_entry(image)))
     module.name, module.triple = image.name, machine.triple
     module.data_layout = str(machine.target_data)
