@@ -6,6 +6,7 @@ import json
 from collections import defaultdict
 
 from refcomp.ir import Node
+from refcomp.ir.printable import printable
 from refcomp.layout import Layouts
 from refcomp.loops import Nest, Target
 from refcomp.loops.routine import task_slice
@@ -27,10 +28,10 @@ def explain(plan: Plan, layouts: Layouts, target: Target) -> str:
         lines += ["", f"kernel {node.name}: {node.result.type}"]
         facts = _facts(node, plan, layouts)
         facts += [("runs", describe_tasks(launch)) for launch in launches[node.name]]
-        facts += [("schedule", ""), ("", schedule_code(node.name, plan.nests[node.name]))]
-        for label, text in facts:
-            lines += [f"  {label:<9}{line}".rstrip() for line in text.splitlines() or [""]]
-    return "\n".join(lines)
+        lines += [f"  {label:<9}{text}".rstrip() for label, text in facts]
+        code = schedule_code(node.name, plan.nests[node.name])
+        lines += ["  schedule", *(f"  {'':<9}{line}" for line in code.split("\n"))]
+    return "\n".join(map(printable, lines))
 
 
 def _count(number: int, noun: str) -> str:
@@ -77,4 +78,4 @@ def describe_memory(plan: Plan) -> str:
         for slot in launch.args:
             place = f" at {plan.arena.offsets[slot.name]:,}" if slot.kind == "temporary" else ""
             lines.append(f"  {slot.name}: {slot.type}, {slot.kind}{place}")
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))
