@@ -32,6 +32,11 @@ def load_script(path: PathLike) -> ModuleType:
     return _loaded[file]
 
 
+def script_of(spec: str) -> str:
+    """The file of `FILE.py:FUNCTION`."""
+    return spec.rpartition(":")[0]
+
+
 def load_function(spec: str) -> Callable[..., Any]:
     path, _, name = spec.rpartition(":")
     if not path or not name.isidentifier():
@@ -56,6 +61,6 @@ def blaming_script(path: PathLike) -> Iterator[None]:
         file = os.path.realpath(path)
         lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
         line = lines[-1] if lines else getattr(error, "lineno", None)
-        raise InputError(
-            f"{path}{f':{line}' * bool(line)}: {type(error).__name__}: {error}"
-        ) from None
+        place = f"{path}:{line}" if line else path
+        problem = str(error).replace("\n", "\n  ")
+        raise InputError(f"{place}: {type(error).__name__}: {problem}") from None

@@ -1,4 +1,4 @@
-"""The `refcomp` command. Each module here is one thin command; `models` reads their arguments."""
+"""The `refcomp` command. Each command is one thin module; `models` reads their arguments."""
 
 from __future__ import annotations
 
@@ -17,11 +17,13 @@ from refcomp.cli import (
     doctor,
     export,
     fuzz,
+    interrupts,
+    output,
     profile,
     run,
     show,
 )
-from refcomp.ir.errors import RefcompError
+from refcomp.ir.errors import RefcompError, TraceWarning
 
 app = typer.Typer(
     help="A tensor compiler that explains every decision. Start with: refcomp demo",
@@ -62,15 +64,17 @@ app.command()(doctor.doctor)
 
 
 def main() -> None:
-    """Exit with 0, with 1 for a disagreement or a failed check, or with 2 for bad input."""
+    """Exit with 0, with 1 for a disagreement or a failed check, 2 for bad input, 130 on Ctrl-C."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a console may lack a character of a user's name
             stream.reconfigure(errors="backslashreplace")
-    try:
-        app()
-    except RefcompError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except MemoryError as error:
-        print(f"error: out of memory. {error}", file=sys.stderr)
-        sys.exit(2)
+    with output.plain_messages(sys.argv[1:]):
+        try:
+            with interrupts.exiting_on_ctrl_c():
+                app()
+        except (RefcompError, TraceWarning) as error:  # Python's -W error raises warnings
+            output.note(f"error: {error}")
+            sys.exit(2)
+        except MemoryError as error:
+            output.note(f"error: out of memory. {error}")
+            sys.exit(2)

@@ -14,6 +14,7 @@ from refcomp.cli import models, output
 from refcomp.disk import write_atomically
 from refcomp.extras import require_extra
 from refcomp.ir.errors import InputError
+from refcomp.overwrites import require_safe_outputs
 from refcomp.report.bench_chart import bench_chart
 
 
@@ -42,6 +43,7 @@ def bench(
     from refcomp.bench.machine import describe_machine  # these import numba
     from refcomp.codegen.host import thread_count
 
+    require_safe_outputs([json, chart])
     chosen = names or _available()
     workloads = [Workload.standard(n) if seed is None else Workload.drawn(n, seed) for n in chosen]
     for peer in peers or ():

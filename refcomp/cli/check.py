@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 
 from refcomp.cli import models, output
+from refcomp.cli.sources import protecting
 from refcomp.difftest.blame import check_levels, check_pair, make_trials
 from refcomp.ir.errors import InputError
 from refcomp.passes import DEFAULT
-from refcomp.scripts import load_function
+from refcomp.scripts import load_function, script_of
 
 Passes = Annotated[
     list[str] | None,
@@ -36,17 +37,20 @@ def check(
     """Compare every level of the compiler with the interpreter, or one model with another."""
     if other and passes:
         raise InputError("give a second model or --pass, but not both")
-    graph, arrays = models.open_model(model, inputs, plugins, seed)
-    from_files = any(not spec.rstrip().endswith("]") for spec in inputs or ())
-    trials = [arrays] if from_files else make_trials(graph, arrays, seed)
-    if other:
-        report = check_pair(graph, models.open_model(other, inputs, None, seed)[0], trials)
+    scripts = [script_of(spec) for spec in passes or ()]
+    with protecting([json], [*models.named_files([model, other], inputs, plugins), *scripts]):
+        graph, given = models.open_model(model, inputs, plugins)
+        second = models.open_model(other, inputs)[0] if other else None
+        every = (*map(load_function, passes or ()), *DEFAULT)
+    arrays = models.all_inputs(graph, given, seed)
+    trials = [arrays] if given else make_trials(graph, arrays, seed)
+    if second is not None:
+        report = check_pair(graph, second, trials)
     else:
         options = models.compile_options(threads, layout, fuse, streams)
-        every = (*map(load_function, passes or ()), *DEFAULT)
         with output.console(stderr=True).status("checking", spinner="line"):
             report = check_levels(graph, trials, {**options, "passes": every})
-    print(report)
+    output.say(report)
     fields = vars(report.difference) if report.difference else {}
     difference = {k: x if k == "index" or x is None else str(x) for k, x in fields.items()}
     verdict = {"ok": report.ok, "agreed": report.agreed, "stage": report.stage}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -10,12 +11,14 @@ import typer
 from refcomp.bench.compare import Row, compare_layouts, compare_schedules, compare_streams
 from refcomp.bench.timing import ROUNDS
 from refcomp.cli import models, output
+from refcomp.cli.inputs import split_name
+from refcomp.cli.sources import protecting
 from refcomp.compiler import STAGES, Schedule, to_kernels
 from refcomp.ir import Graph
 from refcomp.ir.errors import InputError
 from refcomp.loops import Nest
 from refcomp.passes import DEFAULT
-from refcomp.scripts import blaming_script, load_function
+from refcomp.scripts import blaming_script, load_function, script_of
 
 HEADINGS = {"arithmetic": "arith", "seconds": "measured", "cost": "counted cost"}
 
@@ -47,8 +50,11 @@ def compare(
     """Check and time a model under different schedules, layout policies or stream schedulers."""
     if (schedules or bool(own)) + layouts + streams != 1:
         raise InputError("choose one of --schedules, --layouts and --streams")
-    graph, arrays = models.open_model(model, inputs, plugins, seed)
-    chosen = {spec: _own_schedule(graph, spec) for spec in own or ()}
+    scripts = [script_of(_kernel_and_function(spec)[1]) for spec in own or ()]
+    with protecting([json], [*models.named_files([model], inputs, plugins), *scripts]):
+        graph, given = models.open_model(model, inputs, plugins)
+        chosen = {spec: _own_schedule(graph, spec) for spec in own or ()}
+    arrays = models.all_inputs(graph, given, seed)
     with output.showing_progress() as hook:
         options: dict[str, Any] = {"rounds": rounds, "threads": threads, "hook": hook}
         if layouts:
@@ -63,8 +69,12 @@ def compare(
         raise typer.Exit(1)
 
 
+def _kernel_and_function(spec: str) -> tuple[str, str]:
+    return split_name(spec, lambda function: os.path.exists(script_of(function)))
+
+
 def _own_schedule(graph: Graph, spec: str) -> dict[str, Schedule]:
-    kernel, _, source = spec.rpartition("=")
+    kernel, source = _kernel_and_function(spec)
     function = load_function(source)
     if not kernel:
         kernels, _ = to_kernels(graph, "cost", True, DEFAULT, {}, STAGES, lambda *_: None)
@@ -77,7 +87,7 @@ def _own_schedule(graph: Graph, spec: str) -> dict[str, Schedule]:
         (kernel,) = names
 
     def schedule(nest: Nest) -> Any:
-        with blaming_script(source.rpartition(":")[0]):
+        with blaming_script(script_of(source)):
             return function(nest)
 
     return {kernel: schedule}
@@ -91,7 +101,7 @@ def _print(rows: Sequence[Row]) -> None:
         print("~ estimated from a sample of the run")
     for row in rows:
         if not row["agrees"]:
-            print(f"\n{row[keys[0]]} disagrees with the interpreter:\n{row['difference']}")
+            output.say(f"\n{row[keys[0]]} disagrees with the interpreter:\n{row['difference']}")
 
 
 def _cell(row: Row, key: str) -> str:

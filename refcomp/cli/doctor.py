@@ -13,8 +13,9 @@ import typer
 
 import refcomp
 from refcomp.cli.course import Json
-from refcomp.cli.output import write_json
+from refcomp.cli.output import say, write_json
 from refcomp.disk import cache_folder
+from refcomp.overwrites import require_safe_outputs
 
 REQUIRED = ("numpy", "numba", "llvmlite", "onnx", "typer", "rich")
 OPTIONAL = ("fast-sugiyama", "onnxruntime", "torch", "apache-tvm", "dask", "pytest")
@@ -22,6 +23,7 @@ OPTIONAL = ("fast-sugiyama", "onnxruntime", "torch", "apache-tvm", "dask", "pyte
 
 def doctor(json: Json = None) -> None:
     """Print versions, vector width and threading layer, and try a small compile."""
+    require_safe_outputs([json])
     facts = {
         "refcomp": refcomp.__version__,
         "python": f"{platform.python_version()} ({sys.executable})",
@@ -30,7 +32,7 @@ def doctor(json: Json = None) -> None:
         "cache": _cache(),
     }
     for name, fact in facts.items():
-        print(f"{name:16} {fact}", flush=True)
+        say(f"{name:16} {fact}")
     probes: dict[str, Callable[[], str]] = {
         "vector width": _vectors,
         "threading layer": _threading,
@@ -42,7 +44,7 @@ def doctor(json: Json = None) -> None:
             facts[name] = probe()
         except Exception as error:  # a broken installation is what this command is for
             facts[name], healthy = f"FAILED: {type(error).__name__}: {error}", False
-        print(f"{name:16} {facts[name]}", flush=True)
+        say(f"{name:16} {facts[name]}")
     write_json(json, facts)
     raise typer.Exit(0 if healthy else 1)
 

@@ -9,6 +9,7 @@ import typer
 
 from refcomp import exports
 from refcomp.cli import models, output
+from refcomp.cli.sources import protecting
 
 
 def export(
@@ -27,8 +28,9 @@ def export(
     plugins: models.Plugins = None,
 ) -> None:
     """Write a model as code that runs without refcomp. For C, NAME.h is written beside it."""
-    graph, _ = models.open_model(model, inputs, plugins)
+    with protecting([file], models.named_files([model], inputs, plugins)):
+        graph, _ = models.open_model(model, inputs, plugins)
     with output.showing_progress() as hook:
         written = exports.export(graph, file, format, name, hook=hook, layout=layout, fuse=fuse)
     for path in written:
-        output.console(stderr=True).print(f"wrote {path}")
+        output.note(f"wrote {path}")

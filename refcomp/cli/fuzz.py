@@ -10,7 +10,9 @@ import typer
 
 from refcomp import difftest
 from refcomp.cli import models, output
-from refcomp.scripts import load_script
+from refcomp.cli.sources import protecting
+from refcomp.difftest.targets import find_target
+from refcomp.scripts import load_function, load_script, script_of
 
 
 def fuzz(
@@ -41,8 +43,14 @@ def fuzz(
     json: models.JsonFile = None,
 ) -> None:
     """Try random graphs, and shrink those that go wrong. An interrupted campaign resumes."""
-    for plugin in plugins or ():
-        load_script(plugin)
+    scripts = [script_of(spec) for spec in passes or ()]
+    with protecting([json], [*(plugins or ()), *scripts], new_folder=folder):
+        for plugin in plugins or ():
+            load_script(plugin)
+        for spec in passes or ():  # the campaign does so too, but only after the check
+            load_function(spec)
+        if against:
+            find_target(against)
     errors, last = output.console(stderr=True), time.monotonic()
     with errors.status("starting", spinner="line") as status:
 
@@ -81,7 +89,7 @@ def fuzz(
         except KeyboardInterrupt:
             errors.print("Interrupted. The same command resumes the campaign.")
             raise typer.Exit(130) from None
-    print(campaign)
+    output.say(campaign)
     findings = [
         {"stage": f.stage, "graphs": f.graphs, "folder": str(f.folder), "report": str(f.report)}
         for f in campaign.findings

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import io
-import zipfile
-from collections.abc import Sequence
+import inspect
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,9 +12,11 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from refcomp.disk import read_bytes
+from refcomp.cli import output
+from refcomp.cli.inputs import Declared, Given, files_of, read_inputs
+from refcomp.disk import PathLike
 from refcomp.examples import EXAMPLES, load_example
-from refcomp.files import load
+from refcomp.files import LOADED_SUFFIXES, load
 from refcomp.ir import Graph, TensorType
 from refcomp.ir.errors import FormatError, InputError
 from refcomp.ir.inputs import bind_inputs, random_inputs
@@ -25,7 +27,8 @@ from refcomp.tracing import trace
 Model = Annotated[
     str,
     typer.Argument(
-        help=f"An .onnx, .rc or .json file, SCRIPT.py:FUNCTION, or one of: {', '.join(EXAMPLES)}."
+        help=f"A file ({', '.join(LOADED_SUFFIXES)}), SCRIPT.py:FUNCTION, "
+        f"or one of: {', '.join(EXAMPLES)}."
     ),
 ]
 Inputs = Annotated[
@@ -33,7 +36,7 @@ Inputs = Annotated[
     typer.Option(
         "--input",
         "-i",
-        help="x=float32[4,8] for random data, x=FILE.npy, or FILE.npz. Any left out is random.",
+        help="x=float32[4,8] for random data, [x=]FILE.npy, or FILE.npz. Any left out is random.",
     ),
 ]
 Plugins = Annotated[
@@ -57,65 +60,104 @@ def compile_options(threads: int | None, layout: str, fuse: bool, streams: int) 
     return {"threads": threads, "layout": layout, "fuse": fuse, "streams": streams}
 
 
+def named_files(
+    models: Iterable[str | None], inputs: Sequence[str] | None, plugins: Sequence[Path] | None
+) -> list[PathLike]:
+    """The files that a command's arguments name."""
+    files = [_script(model) or model for model in models if model and not _is_example(model)]
+    return [*files, *files_of(inputs or ()), *(plugins or ())]
+
+
 def open_model(
-    model: str,
-    inputs: Sequence[str] | None = None,
-    plugins: Sequence[Path] | None = None,
-    seed: int = 0,
-) -> tuple[Graph, list[Array]]:
-    """The graph that a command's arguments name, and an array for each of its inputs."""
+    model: str, inputs: Sequence[str] | None = None, plugins: Sequence[Path] | None = None
+) -> tuple[Graph, dict[str, Array]]:
+    """The graph that a command's arguments name, and the arrays that files give for its inputs."""
     for plugin in plugins or ():
         load_script(plugin)
-    given = {name: x for spec in inputs or () for name, x in _read_input(spec).items()}
+    given = read_inputs(inputs or (), lambda: _declared(model))
     graph = _graph(model, given)
-    orders = {name: order_of(x) for name, x in given.items() if not isinstance(x, TensorType)}
-    graph = replace(graph, orders={**graph.orders, **orders})
-    arrays = dict(zip((v.name for v in graph.inputs), random_inputs(graph, seed), strict=True))
-    for name, x in given.items():
-        if not isinstance(x, TensorType):
-            arrays[name] = x
-        elif name not in arrays or TensorType.of(arrays[name]) != x:
-            arrays[name] = np.empty(x.shape, x.dtype)  # for the refusal below to describe
+    output.keep_on_one_line(output.texts_of(graph))
+    examples = {value.name: _example(value.type) for value in graph.inputs}
+    examples |= {name: _example(x) for name, x in given.items()}
     try:
-        return graph, bind_inputs(graph.inputs, [arrays])
+        checked = dict(zip(examples, bind_inputs(graph.inputs, [examples]), strict=True))
     except InputError as error:
         raise InputError(f"{model}: {error}") from None
+    arrays = {name: checked[name] for name, x in given.items() if not isinstance(x, TensorType)}
+    orders = {name: order_of(x) for name, x in arrays.items()}
+    return replace(graph, orders={**graph.orders, **orders}), arrays
 
 
-def _graph(model: str, given: dict[str, Any]) -> Graph:
+def all_inputs(graph: Graph, arrays: dict[str, Array], seed: int) -> list[Array]:
+    """An array for each input: the one that is given, or else a random one."""
+    if len(arrays) == len(graph.inputs):
+        return [arrays[value.name] for value in graph.inputs]
+    drawn = zip(graph.inputs, random_inputs(graph, seed), strict=True)
+    return [arrays.get(value.name, random) for value, random in drawn]
+
+
+def _example(x: Array | TensorType) -> Array:
+    """For a type, an array that takes no memory, however large its shape."""
+    return np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, TensorType) else x
+
+
+def _script(model: str) -> str | None:
+    return next((x for x in (model.rpartition(":")[0], model) if x.lower().endswith(".py")), None)
+
+
+def _is_example(model: str) -> bool:
+    return model in EXAMPLES or not (Path(model).suffix or Path(model).exists())
+
+
+def _graph(model: str, given: Given) -> Graph:
     shapes = {name: x.shape for name, x in given.items()}
-    script = model.rpartition(":")[0]
-    if script.endswith(".py") or model.endswith(".py"):
+    if script := _script(model):
         function = load_function(model)
-        examples = {
-            n: np.empty(x.shape, x.dtype) if isinstance(x, TensorType) else x
-            for n, x in given.items()
-        }
         try:
             with blaming_script(script):
-                return trace(function, **examples)
+                return trace(function, **{name: _example(x) for name, x in given.items()})
         except InputError as error:
-            hint = "\n  Give each array argument as --input 'NAME=float32[4,8]'."
-            raise InputError(f"{error}{hint * ('argument' in str(error))}") from None
-    if model in EXAMPLES or not (Path(model).suffix or Path(model).exists()):
-        return load_example(model, shapes)
-    return load(model, shapes)
+            if "argument" not in str(error):
+                raise
+            hint = "Give each array argument as --input 'NAME=float32[4,8]'."
+            raise InputError(f"{error}\n  {hint}") from None
+    return load_example(model, shapes) if _is_example(model) else load(model, shapes)
 
 
-def _read_input(spec: str) -> dict[str, Any]:
-    name, _, source = spec.partition("=") if "=" in spec else ("", "", spec)
-    if name and source.rstrip().endswith("]"):
-        return {name: TensorType.parse(source)}
-    if not source.lower().endswith((".npy", ".npz")):
-        raise InputError(f"--input {spec}: write NAME=float32[4,8], NAME=FILE.npy or FILE.npz")
+def _declared(model: str) -> Declared:
+    if _script(model):
+        return _parameters(model)
+    if _is_example(model):
+        example = EXAMPLES.get(model)
+        if example and example.function:
+            return Declared(list(example.shapes))
+        graph = load_example(model)
+    else:
+        if Path(model).suffix.lower() != ".rc":
+            with suppress(FormatError):  # it is refcomp's JSON, or `load` says what is wrong
+                return _onnx_inputs(model)
+        graph = load(model)
+    return Declared([value.name for value in graph.inputs])
+
+
+def _parameters(spec: str) -> Declared:
     try:
-        loaded = np.load(io.BytesIO(read_bytes(source)), allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {name or Path(source).stem: loaded}
-        return {name: loaded[name]} if name else dict(loaded)
-    except KeyError:
-        raise InputError(f"{source} holds no array named {name}") from None
-    except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
-        raise FormatError(
-            f"{source}: this is not a whole NumPy file of numbers ({error})"
-        ) from None
+        parameters = list(inspect.signature(load_function(spec)).parameters.values())
+    except ValueError:  # a function written in C may not say
+        return Declared([], takes_any=True)
+    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    return Declared(
+        required=[p.name for p in named if p.default is p.empty],
+        optional=[p.name for p in named if p.default is not p.empty],
+        takes_any=any(p.kind is p.VAR_KEYWORD for p in parameters),
+    )
+
+
+def _onnx_inputs(path: str) -> Declared:
+    """A model with symbolic dimensions has no graph until its inputs are matched."""
+    from refcomp.onnx.forms import read_model  # onnx takes a while to import
+    from refcomp.onnx.importer import model_inputs
+
+    model = read_model(path)
+    required = [info.name for info in model_inputs(model)]
+    return Declared(required, optional=[info.name for info in model.graph.input])

@@ -1,10 +1,12 @@
-"""What commands print: tables, and the progress of a long compile."""
+"""What commands print: text, tables, warnings, and the progress of a long compile."""
 
 from __future__ import annotations
 
 import json
+import re
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,11 +18,73 @@ from rich.table import Table
 
 from refcomp.compiler import Hook, compile
 from refcomp.disk import write_atomically
+from refcomp.ir import Graph
+from refcomp.ir.errors import TraceWarning
+from refcomp.ir.printable import printable
 
 if TYPE_CHECKING:
     from refcomp.runtime.program import Program
 
 QUIET_SECONDS = 3  # between lines of progress, when they go to a log and not a terminal
+
+
+# Users' texts that hold a line break. Once in a report, theirs look just like the report's own.
+_multiline: set[str] = set()
+_BREAK = r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]"  # wherever `str.splitlines` splits
+
+
+def keep_on_one_line(texts: Iterable[str]) -> None:
+    """Wherever one of these is printed from here on, its line breaks are spelled out."""
+    _multiline.update(text for text in texts if re.search(_BREAK, text) and text.strip())
+
+
+def texts_of(graph: Graph) -> Iterator[str]:
+    """All that a user may have written in a graph."""
+    yield from (graph.name, *graph.output_names, *(value.name for value in graph.values))
+    for node in graph.nodes:
+        yield from (node.op, *node.origins)
+        for attribute in node.attrs.values():
+            if isinstance(attribute, Graph):
+                yield from texts_of(attribute)
+            elif isinstance(attribute, str):
+                yield attribute
+
+
+def _shown(text: str) -> str:
+    for users in sorted(_multiline, key=len, reverse=True):
+        indented = f"{_BREAK} *".join(map(re.escape, re.split(_BREAK, users)))  # as a report may
+        text = printable(users).join(re.split(indented, text))
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def say(text: object) -> None:
+    """`print`, for lines with users' text in them: none of it can steer the terminal."""
+    print(_shown(str(text)), flush=True)
+
+
+def note(message: str) -> None:
+    """One message, on standard error. Its own later lines are indented; any other is a name's."""
+    print(re.sub(r"\n(?! )", r"\\n", _shown(message.rstrip("\n"))), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def plain_messages(arguments: Sequence[str]) -> Iterator[None]:
+    """For the length of a command. A `TraceWarning` is printed as an error is."""
+    keep_on_one_line(arguments)
+    with warnings.catch_warnings():
+        show_others = warnings.showwarning
+
+        def show(message: Any, category: type[Warning], *where: Any, **more: Any) -> None:
+            if issubclass(category, TraceWarning):
+                note(f"warning: {message}")
+            else:
+                show_others(message, category, *where, **more)
+
+        warnings.showwarning = show  # type: ignore[assignment, unused-ignore]
+        try:
+            yield
+        finally:
+            _multiline.clear()
 
 
 def console(stderr: bool = False) -> Console:
@@ -38,7 +102,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], left: in
     for position, heading in enumerate(headings):
         table.add_column(heading, justify="left" if position < left else "right", overflow="fold")
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*(printable(str(cell)) for cell in row))
     console().print(table)
 
 

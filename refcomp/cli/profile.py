@@ -11,8 +11,8 @@ import typer
 
 from refcomp.cli import models, output
 from refcomp.cli.run import Engine
+from refcomp.cli.sources import protecting
 from refcomp.interpreter import interpret
-from refcomp.ir.errors import InputError
 from refcomp.profiler.recorder import MOST_RUNS
 from refcomp.report import profiling
 
@@ -49,12 +49,9 @@ def profile(
 ) -> None:
     """Show where a model's time goes, and make a page that explores every pass and kernel."""
     files = [path for path in (json, trace, html) if path]
-    for path in files:  # before a long compile, not after it
-        if not path.parent.is_dir():
-            raise InputError(f"{path}: cannot write it: there is no folder {path.parent}")
-        if files.count(path) > 1 or path.resolve() == Path(model).resolve():
-            raise InputError(f"{path}: the model, --json, --trace and --html each need a file")
-    graph, arrays = models.open_model(model, inputs, plugins, seed)
+    with protecting(files, models.named_files([model], inputs, plugins)):
+        graph, given = models.open_model(model, inputs, plugins)
+    arrays = models.all_inputs(graph, given, seed)
     with profiling.profile(
         json=json, trace=trace, html=html, only_waits_and_copies=only_waits_and_copies, peaks=peaks
     ) as recorded:
@@ -64,6 +61,6 @@ def profile(
             run = output.compile_with_progress(graph, None, **options)
         for _ in range(runs or (21 if engine is Engine.jit else 3)):
             run(*arrays)
-    print(recorded.table(top))
+    output.say(recorded.table(top))
     if files:
-        print(f"\nwrote {', '.join(map(str, files))}")
+        output.say(f"\nwrote {', '.join(map(str, files))}")

@@ -12,6 +12,7 @@ import numpy as np
 import typer
 
 from refcomp.cli import models, output
+from refcomp.cli.sources import protecting
 from refcomp.disk import write_atomically
 from refcomp.interpreter import interpret
 from refcomp.ir import TensorType
@@ -41,9 +42,12 @@ def run(
     json: models.JsonFile = None,
 ) -> None:
     """Run a model, and summarise or save its results."""
-    graph, arrays = models.open_model(model, inputs, plugins, seed)
-    if save and save.suffix != ".npz" and (save.suffix != ".npy" or len(graph.outputs) != 1):
+    with protecting([save, json], models.named_files([model], inputs, plugins)):
+        graph, given = models.open_model(model, inputs, plugins)
+    suffix = save.suffix.lower() if save else None
+    if save and suffix != ".npz" and (suffix != ".npy" or len(graph.outputs) != 1):
         raise InputError(f"{save}: save {len(graph.outputs)} results as .npz, or one as .npy")
+    arrays = models.all_inputs(graph, given, seed)
     if engine is Engine.jit:
         options = models.compile_options(threads, layout, fuse, streams)
         returned = output.compile_with_progress(graph, None, **options)(*arrays)
@@ -56,7 +60,7 @@ def run(
     output.print_table(headings, rows, left=3)
     output.write_json(json, [dict(zip(headings, row, strict=True)) for row in rows])
     if save:
-        write_atomically(save, _npz(results) if save.suffix == ".npz" else _npy(returned))
+        write_atomically(save, _npz(results) if suffix == ".npz" else _npy(each[0]))
 
 
 def _summary(x: Array) -> list[str]:

@@ -80,4 +80,6 @@ def show(
         return to_text(seen[name], weights=False)
 
     for name in SETS.get(stage, [stage]):
-        print(f"\n==== {name} ====\n" * (stage in SETS) + text(name).rstrip())
+        if stage in SETS:
+            print(f"\n==== {name} ====")
+        output.say(text(name).rstrip())

@@ -46,8 +46,8 @@ def test_the_filter_and_no_peaks(command, tmp_path):
     [
         (["absent.onnx"], "absent.onnx: no such file"),
         ([*MODEL, "--html", "no/p.html"], "there is no folder no"),
-        ([*MODEL, "--json", "p", "--trace", "p"], "each need a file"),
-        (["model.json", "--json", "model.json"], "each need a file"),
+        ([*MODEL, "--json", "p", "--trace", "p"], "a file of its own"),
+        (["model.json", "--json", "model.json"], "would replace model.json"),
         ([*MODEL, "--runs", "0"], "--runs"),
     ],
 )
