@@ -20,6 +20,7 @@ from refcomp.profiler.chrome import to_trace
 from refcomp.profiler.recorder import Recorder
 from refcomp.profiler.sections import document
 from refcomp.profiler.stored import read_profile
+from refcomp.profiler.terminal import printable
 from refcomp.streams import read_durations
 
 MOST_ORIGINS = 3  # under each row of the table
@@ -32,7 +33,7 @@ class Row:
     name: str
     milliseconds: float
     share: float
-    """Of the time of all the profile's ops, from 0 to 1."""
+    """Of the time of all the run's ops, from 0 to 1. Ops that a filter left out count too."""
     gflops: float
     gbytes_per_second: float
     fuses: Sequence[str]
@@ -40,7 +41,7 @@ class Row:
 
     @property
     def ops(self) -> str:
-        return ", ".join(op + f" ×{n}" * (n > 1) for op, n in Counter(self.fuses).items())
+        return ", ".join(f"{op} ×{n}" if n > 1 else op for op, n in Counter(self.fuses).items())
 
 
 class Profile:
@@ -65,7 +66,7 @@ class Profile:
     def rows(self) -> list[Row]:
         """Every op, the slowest first. Time spent waiting is not counted."""
         durations, rows = read_durations(self._recorded), []
-        total = sum(durations.values())
+        total = sum(durations.values()) + 1e3 * sum(self._recorded.get("left_out", {}).values())
         for name, ms in sorted(durations.items(), key=lambda item: -item[1]):
             own = self._recorded["opr_footprint"].get(name, {})
             gflops, gbytes = (ms and own.get(x, 0) / ms / 1e6 for x in ("computation", "memory"))
@@ -77,24 +78,25 @@ class Profile:
         """The `top` hottest kernels, each with the ops and the source lines that it fuses."""
         rows, about = self.rows(), self._recorded
         unit = {"jit": "kernel", "engine": "task"}.get(about["engine"], "op")
-        median = f", the median of {about['runs']} runs" * (about["runs"] > 1)
-        lines = [
-            f"{about['name']} on the {about['engine']}: {self.seconds * 1e3:.3f} ms{median}",
-            "",
-            f"{'ms':>9}  {'share':>6}  {'GFLOP/s':>7}  {'GB/s':>7}  {unit}",
-        ]
+        engine = f" on the {about['engine']}" if about["engine"] else ""
+        title = f"{about['name']}{engine}: {self.seconds * 1e3:.3f} ms"
+        if about["runs"] > 1:
+            title += f", the median of {about['runs']} runs"
+        if left_out := about.get("left_out"):
+            title += f". Only waits and copies: {len(rows)} of {len(rows) + len(left_out)} {unit}s"
+        lines = [title, "", f"{'ms':>9}  {'share':>6}  {'GFLOP/s':>7}  {'GB/s':>7}  {unit}"]
         for row in rows[:top]:
             rates = (f"{x:7.2f}" if x else " " * 7 for x in (row.gflops, row.gbytes_per_second))
             figures = f"{row.milliseconds:9.3f}  {row.share:6.1%}  {'  '.join(rates)}"
             origins = list(row.origins)
             if len(origins) > MOST_ORIGINS + 1:
                 origins[MOST_ORIGINS:] = [f"and {len(origins) - MOST_ORIGINS} more"]
-            lines.append(f"{figures}  {row.name}" + f": {row.ops}" * bool(row.fuses))
+            lines.append(f"{figures}  {row.name}" + (f": {row.ops}" if row.fuses else ""))
             lines += [f"{'':{len(figures)}}    {origin}" for origin in origins]
         if rest := rows[top:]:
             ms, share = sum(r.milliseconds for r in rest), sum(r.share for r in rest)
             lines.append(f"{ms:9.3f}  {share:6.1%}  {'':16}  and {len(rest)} more")
-        return "\n".join(lines)
+        return "\n".join(map(printable, lines))
 
     def save(self, path: PathLike) -> None:
         """Write the JSON that `rc.profiler.load` and `rc.streams.simulate` read."""
@@ -123,7 +125,7 @@ class Profile:
 
 
 def load(path: PathLike) -> Profile:
-    """Read what `Profile.save` or `refcomp profile --json` wrote."""
+    """Read what `Profile.save` or `refcomp profile --json` wrote, or MegEngine's four sections."""
     profile = Profile()
     profile._document = read_profile(path)
     return profile

@@ -40,9 +40,11 @@ def graph_of(source: Any) -> Graph | None:
 def document(run: Run, runs: int, only_waits_and_copies: bool = False) -> dict[str, Any]:
     graph, plan, ops = graph_of(run.source), getattr(run.source, "plan", None), _timed(run)
     nodes = {node.name: node for node in graph.nodes} if graph else {}
+    left_out = {}
     if only_waits_and_copies:
         kept = _planned_waits(plan) if plan else _seen_waits(ops)
         kept |= {name for name, node in nodes.items() if is_copy(node)}
+        left_out = {name: op.end - op.kern for name, op in ops.items() if name not in kept}
         ops = {name: op for name, op in ops.items() if name in kept}
     engine = "engine" if isinstance(run.source, Engine) else "jit" if plan else "interpreter"
     return {
@@ -63,6 +65,7 @@ def document(run: Run, runs: int, only_waits_and_copies: bool = False) -> dict[s
             for name, op in ops.items()
             if plan
         },
+        **({"left_out": left_out} if left_out else {}),
     }
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from refcomp.ir import Graph, Node, Value
 from refcomp.ir.builder import Names
+from refcomp.profiler.terminal import printable
 
 
 def pseudocode(graph: Graph) -> str:
@@ -25,10 +26,10 @@ def pseudocode(graph: Graph) -> str:
         lines = [f"{spell(c.name)} = constant({c.type})" for c in body.constants if not _number(c)]
         for node in body.nodes:
             if node.op == "kernel":
-                lines.append(f"with kernel():  # ends because {one_line(node.attrs['reason'])}")
+                lines.append(f"with kernel():  # ends because {printable(node.attrs['reason'])}")
                 lines += [f"    {line}" for line in block(node.attrs["body"])]
             else:
-                origin = f"  # {one_line(node.origins[0])}" if node.origins else ""
+                origin = f"  # {printable(node.origins[0])}" if node.origins else ""
                 lines.append(statement(body, node, spell) + origin)
         return lines
 
@@ -44,12 +45,8 @@ def statement(graph: Graph, node: Node, spell: Callable[[str], str] = str) -> st
     words = [_number(value) or spell(value.name) for value in node.operands]
     if node.op != "kernel":
         words += [f"{key}={_literal(value)}" for key, value in node.attrs.items()]
-    order = f" @ order{graph.order(node.result)}" * (node.name in graph.orders)
+    order = f" @ order{graph.order(node.result)}" if node.name in graph.orders else ""
     return f"{spell(node.name)}: {node.result.type}{order} = {node.op}({', '.join(words)})"
-
-
-def one_line(text: str) -> str:
-    return " ".join(text.splitlines())
 
 
 def _number(value: Value) -> str:
