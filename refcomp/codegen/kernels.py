@@ -81,5 +81,9 @@ def _write(routine: Routine, kernel: Node, names: Names, notes: Sequence[str] = 
 
 def joined_source(functions: Mapping[Launch, Function]) -> str:
     """Each function once, as one module."""
-    body = "\n\n".join(function.source for function in dict.fromkeys(functions.values()))
+    return as_module("\n\n".join(x.source for x in dict.fromkeys(functions.values())))
+
+
+def as_module(body: str) -> str:
+    """Functions' source, under the imports that it needs."""
     return f"{imports(body)}\nCACHE = False\n\n\n{body}" if body else ""

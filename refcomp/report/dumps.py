@@ -8,7 +8,6 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +17,7 @@ from refcomp.compiler import Hook
 from refcomp.disk import write_atomically
 from refcomp.ir import Graph
 from refcomp.ir.errors import InputError
+from refcomp.plan import Plan
 from refcomp.report.page import page
 from refcomp.report.pseudocode import pseudocode
 from refcomp.text import to_json
@@ -32,6 +32,7 @@ def dump_if_asked(name: str) -> Hook | None:
 def _dumper(folder: Path) -> Hook:
     passes: list[tuple[str, Graph]] = []
     stems: dict[str, str] = {}  # numbered, because two kernels' names may tidy to the same word
+    plans: list[Plan] = []
 
     def write(name: str, text: str) -> None:
         write_atomically(folder / name, text.rstrip("\n") + "\n")
@@ -51,13 +52,14 @@ def _dumper(folder: Path) -> Hook:
             write(f"{stem}.html", page(passes[-2:]))
         elif stage in ("lower", "schedule"):
             each_kernel(".lowered.txt" if stage == "lower" else ".loops.txt", result)
+        elif stage == "plan":
+            plans.append(result)
         elif stage == "generate":
-            from refcomp.codegen.kernels import joined_source  # it imports numba
+            from refcomp.codegen.kernels import as_module, source_of_kernel  # it imports numba
 
-            functions: dict[str, Any] = defaultdict(dict)
-            for launch, function in result.items():
-                functions[launch.kernel][launch] = function
-            each_kernel(".py", {kernel: joined_source(own) for kernel, own in functions.items()})
+            [plan] = plans
+            sources = {name: source_of_kernel(plan, result, name) for name in plan.nests}
+            each_kernel(".py", {name: as_module(text) for name, text in sources.items() if text})
         elif stage == "program":
             write("explain.txt", result.explain())
             write("index.html", page(passes or [("fuse", result.graph)], result))

@@ -60,7 +60,7 @@ def page(
         "box": [placement.WIDTH, placement.HEIGHT],
         "untangled": placement.has_library(),
         **describe_passes(passes),
-        **(_decisions(program) if program else {"kernels": {}, "orders": {}, "sources": []}),
+        **(_decisions(program) if program else {"kernels": {}, "orders": {}}),
         "times": times,
         "peaks": peaks and asdict(peaks),
     }
@@ -74,8 +74,8 @@ def page(
 
 
 def _decisions(program: Program) -> dict[str, Any]:
-    """What `explain()` prints, with each kernel's loops and code. Equal kernels share code."""
-    plan, sources, kernels = program.plan, dict[str, int](), {}
+    """What `explain()` prints, with each kernel's loops and code."""
+    plan, kernels = program.plan, {}
     launches = defaultdict(list)
     for launch in plan.launches:
         launches[launch.kernel].append(describe_tasks(launch))
@@ -87,11 +87,11 @@ def _decisions(program: Program) -> dict[str, Any]:
             "tasks": launches[node.name],
             "schedule": schedule_code(node.name, nest),
             "loops": str(nest),
-            "source": sources.setdefault(program.kernel_source(node.name), len(sources)),
+            "source": program.kernel_source(node.name),
         }
     orders = {x.name: (str(plan.graph.order(x.result)), "it is a copy") for x in plan.graph.nodes}
     orders |= {name: (str(x.order), x.reason) for name, x in program.layouts.items()}
-    return {"kernels": kernels, "orders": orders, "sources": list(sources)}
+    return {"kernels": kernels, "orders": orders}
 
 
 def _asset(name: str) -> str:

@@ -97,7 +97,7 @@ def _statements(graph: Graph) -> Mapping[str, str]:
 def _label(node: Node) -> str:
     """A kernel goes by the op that does most of its arithmetic."""
     main, *others = sorted(parts(node), key=computation, reverse=True) or [node]
-    return main.op + f" +{len(others)}" * bool(others)
+    return f"{main.op} +{len(others)}" if others else main.op
 
 
 def _home(node: Node, graph: Graph) -> Graph:

@@ -19,7 +19,9 @@ Bar: TypeAlias = tuple[str, float, float, float]  # an op's name, start, kern an
 
 def describe_times(profile: Profile) -> dict[str, Any]:
     document, rows = profile.to_dict(), profile.rows()
-    ranked = sorted(row.milliseconds for row in rows) or [0.0]
+    left_out = document.get("left_out", {})  # they count, so that hot means hot in the whole run
+    durations = [row.milliseconds for row in rows] + [1e3 * x for x in left_out.values()]
+    ranked = sorted(durations) or [0.0]
     steps = [ranked[int(len(ranked) * share)] for share in (0.7, 0.9, 0.95)]  # as `simulate` does
     described = []
     for row in rows:
@@ -31,7 +33,8 @@ def describe_times(profile: Profile) -> dict[str, Any]:
         **{key: document[key] for key in ("name", "engine", "runs", "seconds")},
         "rows": described,
         "percentiles": steps,
-        "predicted": _predicted(profile.source, read_durations(document)),
+        "left_out": list(left_out),
+        "predicted": [] if left_out else _predicted(profile.source, read_durations(document)),
         "measured": _measured(document),
     }
 
@@ -60,7 +63,10 @@ def _measured(document: Mapping[str, Any]) -> list[dict[str, Any]]:
             times = (1e3 * task[key] for key in ("start", "start", "end"))
             threads[str(task["worker"])].append((name, *times))
     by_thread = [_timeline("By thread", threads)] if threads else []
-    return [_timeline("By stream", streams), *by_thread]
+    timelines = [_timeline("By stream", streams), *by_thread]
+    if document.get("left_out"):  # the run goes on after the last op that was kept
+        return [timeline | {"end": 1e3 * document["seconds"]} for timeline in timelines]
+    return timelines
 
 
 def _timeline(title: str, lanes: Mapping[str, list[Any]]) -> dict[str, Any]:

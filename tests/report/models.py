@@ -16,6 +16,19 @@ def layer(x):
     return rc.nn.softmax(hidden)
 
 
+def twins(x, y):
+    first = np.tanh(x @ x)
+    second = np.tanh(y @ y)
+    return first, second
+
+
+def mostly_arithmetic():
+    """`turned` is its only copy."""
+    b = rc.Builder("net")
+    turned = b.copy(b.input("x", (4, 4)), order=(1, 0), name="turned")
+    return b.build(b.negative(b.exp(turned, name="slow"), name="last"))
+
+
 def awkward_graph():
     b = rc.Builder("</title><img src=x>")
     value = b.input("<b>in</b>", (4,))

@@ -1,5 +1,10 @@
-"""The explorer in headless Chromium. Every test also requires a silent console and no request."""
+"""The explorer in headless Chromium. Every test also requires a silent console and no request.
 
+They use the mouse and the keyboard. Playwright's `fill` and `dispatch_event` would send no key and
+reach what is hidden, and so pass on a page that nobody can use.
+"""
+
+import json
 import shutil
 
 import numpy as np
@@ -11,10 +16,14 @@ from refcomp.ir.inputs import random_inputs
 from refcomp.profiler import Peaks
 from refcomp.report import explorer
 from tests.profiler.test_files import FIXTURE
-from tests.report.models import AWKWARD, awkward_graph, layer
+from tests.profiler.test_megengine import SECTIONS
+from tests.profiler.test_profile import pretend
+from tests.report.models import AWKWARD, awkward_graph, layer, twins
+from tests.report.test_page import chain, filtered
 
 pytestmark = pytest.mark.extras
 PEAKS = Peaks(100.0, 20.0, 2)
+SMALL_SCREEN = {"width": 1024, "height": 768}
 
 
 def profiled(graph, **options):
@@ -63,6 +72,33 @@ def node(page, name):
     return page.locator(f'.node[data-name="{name}"]')
 
 
+def click_middle(page, element):
+    """Click where the element is, on whatever is in front there."""
+    element.scroll_into_view_if_needed()
+    box = element.bounding_box()
+    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+
+
+def in_front(page, element):
+    """The name of what the eye meets at the element's middle."""
+    box = element.bounding_box()
+    middle = [box["x"] + box["width"] / 2, box["y"] + box["height"] / 2]
+    return page.evaluate("([x, y]) => document.elementFromPoint(x, y)?.dataset.name", middle)
+
+
+def scroll_when_still(page):
+    """How far the page is scrolled, once ten frames have passed without a move."""
+    return page.evaluate(
+        """async () => {
+          for (let still = 0, last = scrollY; still < 10; last = scrollY) {
+            await new Promise(requestAnimationFrame);
+            still = scrollY === last ? still + 1 : 0;
+          }
+          return scrollY;
+        }"""
+    )
+
+
 def click_everything(page):
     for step in page.locator("#passes button:visible").all() or [None]:
         if step:
@@ -71,9 +107,15 @@ def click_everything(page):
             page.click("#fit")
             box.click()
             assert page.text_content("#details h2") == box.get_attribute("data-name")
-    for mark in page.locator(".bar, .dot, tbody tr").all():
-        mark.dispatch_event("click")
-        assert "chosen" in mark.get_attribute("class")
+    for row in page.locator("tbody tr").all():
+        row.locator("td").nth(2).click()
+        assert "chosen" in row.get_attribute("class")
+        name = row.get_attribute("data-name")
+        assert page.text_content("#measured .caption .link") == name
+        assert page.locator("#measured .bar.chosen").first.get_attribute("data-name") == name
+        for dot in page.locator(".dot.chosen").all():
+            dot.scroll_into_view_if_needed()
+            assert in_front(page, dot) == name
 
 
 def test_a_click_leads_from_the_source_line_to_the_code(visit, model):
@@ -132,13 +174,127 @@ def test_pan_zoom_and_search(visit, model):
     assert (moved["x"] - zoomed["x"], moved["y"] - zoomed["y"]) == pytest.approx((40, 30), abs=1)
     page.click("#fit")
     assert hidden.bounding_box() == pytest.approx(before, abs=1)
-    page.fill("#search", "EXP(")
+    page.click("#search")
+    page.keyboard.type("EXP(")
     assert page.locator(".node.match").get_attribute("data-name") == "softmax"
-    page.press("#search", "Enter")
+    page.keyboard.press("Enter")
     assert (page.text_content("#found"), page.text_content("#details h2")) == ("1 of 1", "softmax")
-    page.fill("#search", "nothing like it")
-    page.press("#search", "Enter")
+    page.keyboard.type(" and nothing like it\n")
     assert page.text_content("#found") == "0 found"
+
+
+def test_the_search_box_takes_every_key_and_gives_them_back(visit, model):
+    page = visit(model)
+    node(page, "hidden").click()
+    page.keyboard.type("/jk/x")  # the first opens the box. In it, the page's keys are only letters.
+    for key in ("ArrowLeft", "Backspace", "Home", "Delete"):
+        page.keyboard.press(key)
+    assert page.input_value("#search") == "kx"
+    assert page.text_content("#passes [aria-current=true] b") == "fuse"
+    assert page.text_content("#details h2") == "hidden"
+    page.keyboard.press("Escape")
+    page.keyboard.press("j")
+    assert (page.input_value("#search"), page.text_content("#details h2")) == ("kx", "softmax")
+    page.keyboard.press("/")
+    page.keyboard.press("Tab")
+    assert page.evaluate("document.activeElement.id") == "zoom-out"
+
+
+def test_with_nothing_chosen_k_starts_from_the_last_node(visit):
+    page = visit(chain(3))
+    page.keyboard.press("k")
+    assert page.text_content("#details h2") == "n2"
+
+
+def test_a_kernel_that_shares_code_shows_its_own(visit):
+    x = np.ones((8, 8), "f4")
+    page = visit(profiled(rc.trace(twins, x, x)))
+    node(page, "second").click()
+    code = page.locator(".trail > li").last.inner_text()
+    assert "def second(" in code and "second = np.tanh(y @ y)" in code
+    assert "shares the machine code of first" in code
+    assert "x @ x" not in code
+
+
+def test_a_filtered_page_says_so_and_predicts_nothing(visit):
+    page = visit(filtered())
+    summary = page.inner_text("#summary")
+    assert "1 of 3 ops" in summary and "only waits and copies" in summary
+    assert "10.0% of the time" in page.inner_text("#details")
+    assert page.locator("#predicted").is_hidden()
+    assert page.locator(".node.left-out").count() == 2
+    node(page, "slow").click()
+    assert "the profile leaves it out" in page.inner_text("#details")
+
+
+def equal_ops(count):
+    """A profile whose ops all have the same footprint and take a second each."""
+    with rc.profile() as profile:
+        pretend(chain(count), 0, **{f"n{n}": (n, n, n + 1) for n in range(count)})
+    return profile
+
+
+def test_every_dot_of_a_pile_comes_to_the_front_and_the_page_stays(visit):
+    page = visit(equal_ops(4), None, viewport=SMALL_SCREEN)
+    page.mouse.wheel(0, 5000)
+    page.wait_for_function("() => scrollY > 0")
+    scrolled, chosen, seen = scroll_when_still(page), page.locator(".dot.chosen"), []
+    for _ in range(4):
+        click_middle(page, chosen)
+        assert scroll_when_still(page) == scrolled
+        seen.append(in_front(page, chosen))
+        assert seen[-1] == chosen.get_attribute("data-name") == page.text_content("#details h2")
+    assert sorted(seen) == ["n0", "n1", "n2", "n3"]
+    click_middle(page, page.locator('#measured .bar[data-name="n2"]'))
+    assert (page.text_content("#details h2"), scroll_when_still(page)) == ("n2", scrolled)
+    page.click("#roofline .caption .link")
+    assert scroll_when_still(page) < scrolled
+    assert page.locator("#workbench").bounding_box()["y"] > -1
+
+
+def test_the_table_shows_every_row_when_asked(visit):
+    page = visit(equal_ops(230), None)
+    page.click("text=Show the other 30")
+    page.locator("tbody tr").last.click()
+    assert page.text_content("#details h2") == "n229"
+
+
+def test_what_changed_lists_every_change_and_keeps_its_place(visit):
+    b = rc.Builder()
+    value = x = b.input("x", (2,))
+    for n in range(400):
+        value = b.tanh(value, name=f"dead{n}")
+    page = visit(profiled(b.build(b.exp(x))), viewport=SMALL_SCREEN)
+    page.click("#passes button:has-text('DCE')")
+    assert page.locator(".change").count() == 400
+    link = page.locator(".change .link:text-is('dead350')")
+    link.scroll_into_view_if_needed()
+    place = link.bounding_box()
+    click_middle(page, link)
+    assert page.text_content("#details h2") == "dead350"
+    page.keyboard.press("ArrowRight")
+    assert link.bounding_box() == place
+
+
+@pytest.mark.parametrize("width", [360, 1024, 1366])
+def test_every_pass_is_in_view(visit, width):
+    page = visit(profiled(load_example("mlp")), viewport={"width": width, "height": 768})
+    assert_passes_in_view(page)
+
+
+def assert_passes_in_view(page):
+    boxes = [button.bounding_box() for button in page.locator("#passes button").all()]
+    assert len(boxes) > 5
+    assert all(0 <= x["x"] <= page.viewport_size["width"] - x["width"] for x in boxes)
+
+
+def test_megengines_sections_have_a_page(visit, tmp_path):
+    (path := tmp_path / "net.json").write_text(json.dumps(SECTIONS))
+    page = visit(rc.profiler.load(path), None)
+    lane = page.locator("#measured text", has_text="CompNode").bounding_box()
+    assert lane["x"] > page.locator("#measured").bounding_box()["x"]
+    assert "on the" not in page.inner_text("#summary")
+    click_everything(page)
 
 
 def test_names_stay_text(visit):
@@ -201,7 +357,15 @@ def test_every_kind_of_page(visit, subject):
 
 def test_minilm_is_under_five_megabytes(visit, tmp_path):
     profile = profiled(load_example("minilm"))
-    page = visit(profile)
+    page = visit(profile, viewport=SMALL_SCREEN)
+    assert_passes_in_view(page)
+    gaps = page.evaluate(
+        """[...document.querySelectorAll(".aside")].map((aside) => {
+          const label = aside.parentNode.querySelector(".label").getBBox();
+          return aside.getBBox().x - label.x - label.width;
+        })"""
+    )
+    assert len(gaps) > 50 and min(gaps) > 0
     assert (tmp_path / "page.html").stat().st_size < 5_000_000
     for step, (_, graph) in zip(page.locator("#passes button").all(), profile.passes, strict=True):
         step.click()

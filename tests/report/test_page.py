@@ -11,7 +11,7 @@ from refcomp.report import explorer, placement
 from refcomp.report.pseudocode import pseudocode
 from tests.profiler.test_files import FIXTURE
 from tests.profiler.test_profile import pretend
-from tests.report.models import AWKWARD, awkward_graph, data_of, layer
+from tests.report.models import AWKWARD, awkward_graph, data_of, layer, mostly_arithmetic
 
 X = np.ones((4, 8), "f4")
 
@@ -37,7 +37,7 @@ def test_the_page_holds_what_each_pass_changed_and_each_decision():
     hidden = data["kernels"]["hidden"]
     assert hidden["reason"] == program.graph.nodes[0].attrs["reason"]
     assert hidden["loops"] == str(program.plan.nests["hidden"])
-    assert data["sources"][hidden["source"]] == program.kernel_source("hidden")
+    assert hidden["source"] == program.kernel_source("hidden")
     assert [p["name"] for p in data_of(explorer(program))["passes"]] == ["fuse"]
 
 
@@ -49,6 +49,27 @@ def test_heat_follows_the_percentiles_of_the_simulator():
     assert times["percentiles"] == [timings.p70, timings.p90, timings.p95] == [29e3, 37e3, 39e3]
     assert [row["heat"] for row in times["rows"]] == [3] * 2 + [2] * 2 + [1] * 8 + [0] * 28
     assert [timeline["end"] for timeline in times["predicted"]] == [820e3, 820e3]
+
+
+def filtered():
+    """A run of 10 s, of which the filter keeps a copy of 1 s."""
+    with rc.profile(only_waits_and_copies=True) as profile:
+        pretend(mostly_arithmetic(), 0, turned=(0, 0, 1), slow=(1, 1, 8), last=(8, 8, 10))
+    return profile
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_filtered_profile_is_measured_against_the_whole_run(tmp_path, saved):
+    profile = filtered()
+    if saved:
+        profile.save(tmp_path / "p.json")
+        profile = rc.profiler.load(tmp_path / "p.json")
+    times = data_of(explorer(profile))["times"]
+    assert [(x["name"], x["share"], x["heat"]) for x in times["rows"]] == [("turned", 0.1, 0)]
+    assert times["predicted"] == []
+    assert [timeline["end"] for timeline in times["measured"]] == [10e3]
+    assert "Only waits and copies: 1 of 3 ops" in profile.table()
+    assert "10.0%" in profile.table()
 
 
 def test_a_saved_profile_has_a_page_without_a_graph():

@@ -2,7 +2,7 @@
 // and redrawn on a resize, so that their text stays the same size.
 
 const LANE = 22;
-const MOST_ROWS = 200;
+const FIRST_ROWS = 200; // a button shows the rest, because a long table is slow to lay out
 
 const widthOf = (id) => byId(id).querySelector("h2").clientWidth;
 const label = (x, y, anchor, text, kind = "") =>
@@ -12,6 +12,40 @@ const line = (kind, x1, y1, x2, y2) => svg("line", { class: kind, x1, y1, x2, y2
 function show(id, ...children) {
   byId(id).querySelector(".chart")?.remove();
   byId(id).append(html("div", { class: "chart" }, children));
+}
+
+const caption = () => html("p", { class: "note caption" });
+const intensity = (row) => row.computation / row.memory;
+const roofWords = (row) => `${digits(row.gflops)} GFLOP/s at ${digits(intensity(row))} FLOP/B`;
+
+// Marks overlap, so the chosen ones go to the front. A comment keeps each one's place until then.
+let raised = [];
+
+function raiseChosen() {
+  for (const [place, mark] of raised) place.replaceWith(mark);
+  raised = [...document.querySelectorAll(".bar.chosen, .dot.chosen")].map((mark) => {
+    const [place, chart] = [document.createComment(""), mark.parentNode];
+    mark.replaceWith(place);
+    chart.append(mark);
+    return [place, mark];
+  });
+}
+
+// The graph may be out of view, so each chart says what is chosen, with a link to it.
+function captionChosen(name) {
+  const row = rows.get(name);
+  for (const place of document.querySelectorAll(".caption")) {
+    const rate = place.closest("#roofline") && row?.memory > 0 && roofWords(row);
+    const figures = row && (rate || `${duration(row.milliseconds)}, ${percent(row.share)} of the time`);
+    fill(place, row && [link(name), html("span", {}, figures)]);
+  }
+}
+
+// Equal layers put their dots in one place. A click on the chosen dot goes to the next of its pile.
+function nextInPile(event) {
+  const under = document.elementsFromPoint(event.clientX, event.clientY);
+  const pile = under.filter((mark) => mark.matches(".dot")).map((dot) => dot.dataset.name).sort();
+  return pile[(pile.indexOf(event.target.dataset.name) + 1) % pile.length];
 }
 
 function roundTicks(end, most) {
@@ -24,14 +58,21 @@ function drawTimelines(id, timelines, end) {
   const width = widthOf(id);
   const x = (ms) => 18 + ((width - 24) * ms) / end;
   const ticks = roundTicks(end, Math.max(2, width / 90));
+  const isLong = (lane) => lane.length > 3; // such a name gets a line of its own, not the margin
   const shapes = [];
   let y = 0;
   for (const { title, end: own, lanes } of timelines) {
     shapes.push(label(0, y + 22, "start", `${title}: ${duration(own)}`, "strong"));
     y += 30;
-    shapes.push(ticks.map((ms) => line("grid", x(ms), y, x(ms), y + lanes.length * LANE + 2)));
+    const height = LANE * (lanes.length + lanes.filter(([lane]) => isLong(lane)).length);
+    shapes.push(ticks.map((ms) => line("grid", x(ms), y, x(ms), y + height + 2)));
     for (const [lane, bars] of lanes) {
-      shapes.push(label(12, y + 14, "end", lane));
+      if (isLong(lane)) {
+        shapes.push(label(22, y + 16, "start", lane));
+        y += LANE;
+      } else {
+        shapes.push(label(12, y + 14, "end", lane));
+      }
       for (const [name, start, kern, stop] of bars) {
         const size = { x: x(kern), y, width: Math.max(0.5, x(stop) - x(kern)), height: LANE - 3 };
         if (x(kern) - x(start) > 0.5) shapes.push(line("wait", x(start), y + 9, x(kern), y + 9));
@@ -42,13 +83,13 @@ function drawTimelines(id, timelines, end) {
     }
   }
   shapes.push(ticks.map((ms) => label(x(ms), y + 17, "middle", ms ? duration(ms) : "0")));
-  show(id, svg("svg", { height: y + 22, role: "img", "aria-label": `The ${id} timelines` }, shapes));
+  show(id, svg("svg", { height: y + 22, role: "img", "aria-label": `The ${id} timelines` }, shapes), caption());
 }
 
-function drawHottest() {
+function drawHottest(most = FIRST_ROWS) {
   const cell = (text, kind = "") => html("td", { class: kind }, text);
   const rate = (x) => (x ? digits(x) : "–");
-  const body = data.times.rows.slice(0, MOST_ROWS).map((row) =>
+  const body = data.times.rows.slice(0, most).map((row) =>
     html(
       "tr",
       { "data-name": row.name },
@@ -65,7 +106,14 @@ function drawHottest() {
   );
   const table = html("table", {}, html("thead", {}, html("tr", {}, headings)), html("tbody", {}, body));
   const rest = rows.size - body.length;
-  show("hottest", html("div", { class: "scrolls" }, table, rest > 0 && note(`And ${rest} more.`)));
+  const more = html("button", { class: "more" }, `Show the other ${rest}`);
+  more.onclick = () => {
+    const { scrollTop } = more.parentNode;
+    drawHottest(Infinity);
+    byId("hottest").querySelector(".scrolls").scrollTop = scrollTop;
+    highlight();
+  };
+  show("hottest", html("div", { class: "scrolls" }, table, rest > 0 && more));
 }
 
 // A logarithmic axis over whole decades, from one pixel to another.
@@ -97,7 +145,6 @@ function drawRoofline() {
   byId("roofline").hidden = dots.length === 0;
   if (!dots.length) return;
   const [width, bottom, peaks] = [widthOf("roofline"), 310, data.peaks];
-  const intensity = (row) => row.computation / row.memory;
   const ridge = peaks ? [0.3, 3].map((k) => (k * peaks.gflops) / peaks.gbytes_per_second) : [];
   const roof = peaks ? [peaks.gflops, peaks.gflops / 5] : [];
   const x = decades([...dots.map(intensity), ...ridge], 58, width - 16);
@@ -106,7 +153,7 @@ function drawRoofline() {
   upright.setAttribute("transform", "rotate(-90)");
   const dot = (row) => {
     const place = { cx: x(intensity(row)), cy: y(row.gflops), r: 4 + 12 * Math.sqrt(row.share) };
-    const words = `${row.name}: ${digits(row.gflops)} GFLOP/s at ${digits(intensity(row))} FLOP/B`;
+    const words = `${row.name}: ${roofWords(row)}`;
     return svg("circle", { class: `dot heat${row.heat}`, "data-name": row.name, ...place }, svg("title", {}, words));
   };
   const chart = svg(
@@ -121,8 +168,8 @@ function drawRoofline() {
   );
   const about = peaks
     ? `The roofs are this machine's float32 peaks, measured on ${count(peaks.threads, "thread")}. A dot above the slope found its data in a cache, or read only part of an input.`
-    : "This machine's peaks were not measured, so there are no roofs.";
-  show("roofline", note(about), chart);
+    : "No peaks were measured, so there are no roofs.";
+  show("roofline", note(about), chart, caption());
 }
 
 function drawCharts() {

@@ -9,6 +9,7 @@ const state = { pass: data.passes.length - 1, chosen: null, tab: "node" };
 const kernels = new Map(Object.entries(data.kernels));
 const orders = new Map(Object.entries(data.orders));
 const rows = new Map((data.times?.rows ?? []).map((row) => [row.name, row]));
+const leftOut = new Set(data.times?.left_out ?? []); // by --only-waits-and-copies
 const passes = data.passes.map((pass) => ({
   ...pass,
   boxes: new Map(pass.boxes.map((n) => [data.boxes[n].name, data.boxes[n]])),
@@ -48,7 +49,7 @@ function fill(parent, ...children) {
 
 const digits = (x) => Number(x.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 6 });
 const duration = (ms) => (ms < 1 ? `${digits(ms * 1000)} µs` : `${digits(ms)} ms`);
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const percent = (share) => (share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
 const count = (n, thing) => `${n.toLocaleString("en")} ${thing}${n === 1 ? "" : "s"}`;
 
 function amount(x, unit) {

@@ -5,17 +5,27 @@ const camera = { x: 0, y: 0, scale: 1 }; // the point at the middle of the windo
 let drawn = new Map(); // from a name to its element and its centre
 let matches = [];
 
+// The font is the system's, so widths are measured.
+const ruler = document.createElement("canvas").getContext("2d");
+const FAMILY = getComputedStyle(document.body).fontFamily;
+
+function textWidth(text, size) {
+  ruler.font = `${size} ${FAMILY}`;
+  return ruler.measureText(text).width;
+}
+
 function drawNode(box, [x, y], change) {
   const row = rows.get(box.name);
   const timed = row && state.pass === passes.length - 1;
   const shape = box.type.slice(box.type.indexOf("[") + 1, -1).replaceAll(",", "×");
-  const rank = timed && row.heat && box.label.length < 12 ? `${HEATS[row.heat]} · ` : "";
-  const aside = timed ? rank + duration(row.milliseconds) : shape;
-  const fits = 8.5 * box.label.length + 6.5 * aside.length < WIDTH - 12;
+  const time = timed && duration(row.milliseconds);
+  const asides = !timed ? [shape] : row.heat ? [`${HEATS[row.heat]} · ${time}`, time] : [time];
+  const room = WIDTH - 24 - textWidth(box.label, "600 15px");
+  const aside = asides.find((text) => textWidth(text, "12px") < room);
   return svg(
     "g",
     {
-      class: `node ${box.role} ${heatOf(box.name)}`,
+      class: `node ${box.role} ${heatOf(box.name)}${leftOut.has(homeOf(box.name)) ? " left-out" : ""}`,
       transform: `translate(${x - WIDTH / 2} ${y - HEIGHT / 2})`,
       "data-name": box.name,
       role: "button",
@@ -24,7 +34,7 @@ function drawNode(box, [x, y], change) {
     svg("title", {}, `${box.name}: ${box.type}`),
     svg("rect", { width: WIDTH, height: HEIGHT, rx: box.role === "input" ? 16 : 8 }),
     svg("text", { class: "label", x: 10, y: 20 }, box.label),
-    fits && svg("text", { class: "aside", x: WIDTH - 10, y: 20 }, aside),
+    aside && svg("text", { class: "aside", x: WIDTH - 10, y: 20 }, aside),
     svg("text", { class: "name", x: 10, y: 37 }, box.short),
     change && [svg("circle", { r: 10 }), svg("text", { class: "mark", y: 5 }, MARKS[change])],
   );
@@ -68,6 +78,7 @@ function drawLegend(marked) {
     byId("legend"),
     steps.length > 0 && entry(swatch(0), HEATS[0]),
     steps.map((ms, n) => ms !== steps[n + 1] && entry(swatch(n + 1), `${HEATS[n + 1]}: from ${duration(ms)}`)),
+    leftOut.size > 0 && entry("Dotted: left out of the profile"),
     marked && entry(`${MARKS.added} added, ${MARKS.changed} changed`),
     !marked && html("span", { class: "wide" }, "Ctrl-scroll zooms"),
     !data.untangled && entry('For fewer crossings: pip install ".[explorer]"'),
@@ -207,5 +218,11 @@ function listenToGraph() {
     search();
     if (matches.length) lookAt(matches[0]);
   };
-  byId("search").onkeydown = (event) => event.key === "Enter" && nextMatch();
+  byId("search").addEventListener("keydown", (event) => {
+    if (event.key === "Enter") nextMatch();
+    if (event.key === "Escape") {
+      event.preventDefault(); // the matches stay, and the other keys work again
+      event.target.blur();
+    }
+  });
 }

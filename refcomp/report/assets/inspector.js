@@ -1,6 +1,5 @@
 // The side panel: one node's trail from the user's line to its code, or what one pass changed.
 
-const MOST_CHANGES = 300;
 const TOKENS = /(#.*|"(?:[^"\\\n]|\\.)*"|\b(?:def|for|in|if|else|while|return|lambda)\b)/;
 
 function code(text, kind = "") {
@@ -71,13 +70,14 @@ function describeNode(name) {
           kernel.tasks.map((task) => note(task)),
         ),
       ),
-      step("Generated code", code(data.sources[kernel.source])),
+      step("Generated code", code(kernel.source)),
     ],
   ];
   return [
     html("h2", {}, breakable(name)),
     note(box.type, box.role === "output" && ", a result", row && row.name !== name && ". The figures are its kernel's."),
     row && describeTime(row),
+    leftOut.has(homeOf(name)) && note("It neither waits nor copies, so the profile leaves it out."),
     html("ol", { class: "trail" }, trail),
   ];
 }
@@ -91,7 +91,7 @@ function tally(pass) {
 function describeChanges() {
   const [before, pass] = [passes[state.pass - 1], passes[state.pass]];
   const totals = tally(pass).map(([kind, total]) => `${total} ${kind}`);
-  const entries = [...pass.changes].slice(0, MOST_CHANGES).map(([name, kind]) => {
+  const entries = [...pass.changes].map(([name, kind]) => {
     const [old, now] = [before.boxes.get(name), pass.boxes.get(name)];
     const signed = (sign, box) => box.text.replace(/^/gm, `${sign} `);
     return html(
@@ -103,22 +103,26 @@ function describeChanges() {
       now && plain(signed("+", now), "after wraps"),
     );
   });
-  const rest = pass.changes.size - entries.length;
   return [
     html("h2", {}, pass.name),
     say(pass.about),
     before && note(totals.length ? `Ops: ${totals.join(", ")}.` : "It changed nothing here."),
     entries,
-    rest > 0 && note(`And ${rest} more.`),
   ];
 }
 
+// Someone who follows a link out of a long list of changes comes back to the same place in it.
+const listPlaces = new Map(); // from a pass to how far its list is scrolled
+let listShown = null;
+
 function drawInspector() {
+  if (listShown !== null) listPlaces.set(listShown, byId("details").scrollTop);
+  listShown = state.tab === "changes" ? state.pass : null;
   for (const tab of ["node", "changes"]) {
     byId(`tab-${tab}`).setAttribute("aria-selected", tab === state.tab);
   }
   const name = [state.chosen, homeOf(state.chosen)].find((name) => drawn.has(name));
   const hint = note("Click a node to follow it from your source line to its generated code.");
   fill(byId("details"), state.tab === "changes" ? describeChanges() : name ? describeNode(name) : hint);
-  byId("details").scrollTop = 0;
+  byId("details").scrollTop = listPlaces.get(listShown) ?? 0;
 }

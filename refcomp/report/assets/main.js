@@ -8,6 +8,8 @@ function highlight() {
     const wanted = element.closest("#graph") ? node : home;
     element.classList.toggle("chosen", [name, from, to].includes(wanted));
   }
+  raiseChosen();
+  captionChosen(home);
   return node;
 }
 
@@ -28,7 +30,6 @@ function showPass(n, tab = "changes") {
   Object.assign(state, { pass: n, tab: n ? tab : "node" });
   for (const [position, button] of [...byId("passes").children].entries()) {
     button.setAttribute("aria-current", position === n);
-    if (position === n) byId("passes").scrollLeft = button.offsetLeft - innerWidth / 3;
   }
   drawGraph();
   drawInspector();
@@ -42,6 +43,7 @@ function showPass(n, tab = "changes") {
 
 function drawSummary() {
   const { times } = data;
+  const whole = leftOut.size === 0;
   const work = times?.rows.reduce((total, row) => total + row.computation, 0);
   const runs = times?.runs > 1 ? `median of ${times.runs} runs` : "one run";
   const engine = times?.engine === "jit" ? "JIT" : times?.engine;
@@ -50,15 +52,16 @@ function drawSummary() {
     byId("summary"),
     passes.length > 0 && passes[0].name !== "fuse" && figure(String(passes[0].ops), "ops"),
     fused && figure(String(passes.at(-1).ops), "kernels"),
-    times && figure(duration(1000 * times.seconds), `on the ${engine}, ${runs}`),
-    work > 0 && times.seconds > 0 && figure(digits(work / times.seconds / 1e9), "GFLOP/s"),
+    times && figure(duration(1000 * times.seconds), engine ? `on the ${engine}, ${runs}` : runs),
+    whole && work > 0 && times.seconds > 0 && figure(digits(work / times.seconds / 1e9), "GFLOP/s"),
+    !whole && figure(`${rows.size} of ${count(rows.size + leftOut.size, UNIT)}`, "only waits and copies"),
   );
 }
 
 function drawPasses() {
   const buttons = passes.map((pass, n) => {
-    const changed = pass.changes.size ? ` · ${pass.changes.size} differ` : " · no change";
-    const size = pass.name === "fuse" ? count(pass.ops, "kernel") : count(pass.ops, "op") + (n ? changed : "");
+    const changed = html("span", {}, pass.changes.size ? `${pass.changes.size} differ` : "no change");
+    const size = pass.name === "fuse" ? count(pass.ops, "kernel") : [count(pass.ops, "op"), n > 0 && changed];
     const button = html("button", { title: pass.about }, html("b", {}, pass.title), html("small", {}, size));
     button.onclick = () => showPass(n);
     return button;
@@ -69,7 +72,10 @@ function drawPasses() {
 function onKey(event) {
   if (event.target.closest("input, pre") || event.ctrlKey || event.metaKey || event.altKey) return;
   const names = [...drawn.keys()];
-  const walk = (by) => choose(names.at((names.indexOf(highlight()) + by) % names.length));
+  const walk = (by) => {
+    const at = names.indexOf(highlight());
+    choose(names.at(at < 0 ? Math.min(0, by) : (at + by) % names.length));
+  };
   const action = {
     ArrowLeft: () => showPass(state.pass - 1),
     ArrowRight: () => showPass(state.pass + 1),
@@ -94,8 +100,9 @@ byId("widen").onclick = () => {
 addEventListener("click", (event) => {
   const named = event.target.closest("[data-name]");
   if (!named) return;
-  choose(named.dataset.name);
-  byId("workbench").scrollIntoView({ block: "nearest", behavior: "smooth" });
+  const isLink = named.matches(".link"); // only a link leaves the chart that it is in
+  choose(named.matches(".dot.chosen") ? nextInPile(event) : named.dataset.name);
+  if (isLink) byId("workbench").scrollIntoView({ block: "nearest", behavior: "smooth" });
 });
 addEventListener("resize", () => {
   if (data.times) drawCharts();
