@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from refcomp.ir import Graph, TensorType, Value
 from refcomp.ir.errors import InputError, Unsupported
 from refcomp.ir.inputs import bind_inputs
 from refcomp.ir.types import Array
+from refcomp.kept import KeptPrograms
 from refcomp.onnx import import_model
 from refcomp.onnx.folding import NeedsValues
 from refcomp.onnx.importer import model_inputs, supported_opset
@@ -29,7 +31,7 @@ from refcomp.onnx.tensors import ELEMENT_TYPES, dtype_of
 __all__ = ["Backend", "PreparedModel"]
 
 ENGINES = ("jit", "interpreter")
-MOST_PROGRAMS = 32  # kept for one model; the least recently used goes first
+MOST_SHOWN = 8  # elements of an input that decides a shape, in the warning about recompiling
 
 
 class PreparedModel(base.BackendRep):
@@ -38,10 +40,13 @@ class PreparedModel(base.BackendRep):
     def __init__(self, model: onnx.ModelProto, engine: str, options: Mapping[str, Any]) -> None:
         supported_opset(model)
         self._model, self._engine, self._options = model, engine, options
-        self._dtypes = {info.name: _declared_dtype(info) for info in model_inputs(model)}
+        self._inputs = {info.name: info for info in model.graph.input}
+        self._required = {info.name: _declared_dtype(info) for info in model_inputs(model)}
         self._outputs = base.namedtupledict("Outputs", [info.name for info in model.graph.output])
         self._deciding: frozenset[str] = frozenset()  # the inputs found to decide a shape
-        self._programs: dict[Any, Callable[..., Any]] = {}
+        self._programs: KeptPrograms[Callable[..., Any]] = KeptPrograms(
+            f"the model {model.graph.name}".strip()
+        )
         self._lock = threading.Lock()
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
@@ -54,33 +59,46 @@ class PreparedModel(base.BackendRep):
         return self._outputs(*(results if isinstance(results, tuple) else [results]))
 
     def _checked(self, inputs: Any) -> dict[str, Array]:
-        names = list(self._dtypes)
         if not isinstance(inputs, Mapping):
-            inputs = [inputs] if isinstance(inputs, np.ndarray | np.generic) else list(inputs)
-            if len(inputs) != len(names):
-                raise InputError(f"got {len(inputs)} inputs, but the model takes {names}")
-            inputs = dict(zip(names, inputs, strict=True))
+            inputs = self._named(
+                [inputs] if isinstance(inputs, np.ndarray | np.generic) else inputs
+            )
+        names = [name for name in self._inputs if name in self._required or name in inputs]
         # Only names and dtypes are checked here. The import checks the shapes.
-        types = [TensorType(np.shape(inputs.get(n, 0)), self._dtypes[n]) for n in names]
+        types = [
+            TensorType(np.shape(inputs.get(n, 0)), _declared_dtype(self._inputs[n])) for n in names
+        ]
         return dict(zip(names, bind_inputs(list(map(Value, names, types)), [inputs]), strict=True))
+
+    def _named(self, inputs: Iterable[Any]) -> dict[str, Any]:
+        """A list holds either the inputs that have no default, or all of them."""
+        given = list(inputs)
+        for names in (self._required, self._inputs):
+            if len(given) == len(names):
+                return dict(zip(names, given, strict=True))
+        problem = f"got {len(given)} inputs, but the model takes {list(self._required)}"
+        if len(self._inputs) > len(self._required):
+            problem += ". To override some of the inputs that have a default, pass a dict by name."
+        raise InputError(problem)
 
     def _program(self, arrays: Mapping[str, Array]) -> Callable[..., Any]:
         shapes = {name: array.shape for name, array in arrays.items()}
         while True:  # each round that fails adds an input to `_deciding`
             values = {name: array for name, array in arrays.items() if name in self._deciding}
-            key = tuple(shapes.values()), tuple((n, a.tobytes()) for n, a in values.items())
-            program = self._programs.pop(key, None)
+            key = tuple(shapes.items()), tuple((n, a.tobytes()) for n, a in values.items())
+            if (program := self._programs.get(key)) is not None:
+                return program
             try:
-                if program is None:
-                    program = self._build(import_model(self._model, shapes, values=values))
+                graph = import_model(self._model, shapes, values=values)
             except NeedsValues as need:
                 if not need.inputs & (arrays.keys() - self._deciding):
                     raise
                 self._deciding |= need.inputs
                 continue
-            self._programs[key] = program
-            if len(self._programs) > MOST_PROGRAMS:
-                del self._programs[next(iter(self._programs))]
+            program = self._build(graph)
+            described = {name: _described(a, name in values) for name, a in arrays.items()}
+            held: Any = graph if self._engine == "interpreter" else program
+            self._programs.add(key, program, held, described)
             return program
 
     def _build(self, graph: Graph) -> Callable[..., Any]:
@@ -90,6 +108,15 @@ class PreparedModel(base.BackendRep):
 
         program: Callable[..., Any] = compile(graph, **self._options)
         return program
+
+
+def _described(array: Array, decides: bool) -> str:
+    """What a program depends on: an input's type and, if it decides a shape, its value."""
+    if not decides:
+        return str(TensorType.of(array))
+    if array.size <= MOST_SHOWN:
+        return str(array.tolist())
+    return f"{TensorType.of(array)} with checksum {zlib.crc32(array.tobytes()):08x}"
 
 
 def _declared_dtype(info: onnx.ValueInfoProto) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +12,13 @@ from refcomp.ir import Graph
 from refcomp.ir.errors import FormatError, InputError
 from refcomp.ir.types import is_order
 from refcomp.text import from_json, parse, to_json
+from refcomp.text.json_form import FORMAT
 
-SUFFIXES = (".onnx", ".rc", ".json")
+SUFFIXES = (".onnx", ".rc", ".json")  # saved and loaded
+OTHER_ONNX_SUFFIXES = (
+    ".onnxtxt", ".onnxtext", ".textproto", ".txtpb", ".pbtxt", ".prototxt", ".onnxjson", ".pb",
+)  # fmt: skip
+LOADED_SUFFIXES = (*SUFFIXES, *OTHER_ONNX_SUFFIXES)
 
 
 def load(
@@ -20,18 +26,13 @@ def load(
     shapes: Mapping[str, Sequence[int]] | None = None,
     orders: Mapping[str, Sequence[int]] | None = None,
 ) -> Graph:
-    """Read an `.onnx`, `.rc` or `.json` file.
+    """Read an `.onnx`, `.rc` or `.json` file, or a model in one of ONNX's text forms.
 
     Both mappings go from input names: `shapes` fixes an ONNX model's symbolic dimensions, and
-    `orders` says how inputs will lie in memory.
+    `orders` says how inputs will lie in memory. An ONNX input that has a default value
+    stays a constant, unless `shapes` names it.
     """
-    suffix = _suffix(path)
-    if suffix == ".onnx":
-        from refcomp.onnx import load_onnx  # onnx takes a while to import
-
-        graph = load_onnx(path, shapes or {})
-    else:
-        graph = (parse if suffix == ".rc" else from_json)(read_text(path), str(path))
+    graph = _read(path, shapes or {})
     inputs = {value.name: value for value in graph.inputs}
     _require_inputs([*(shapes or {}), *(orders or {})], inputs, path)
     for name, shape in (shapes or {}).items():
@@ -46,7 +47,7 @@ def load(
 
 def save(graph: Graph, path: PathLike) -> None:
     """Write an `.onnx`, `.rc` or `.json` file. Only the last two keep orders and kernels."""
-    suffix = _suffix(path)
+    suffix = _suffix(path, SUFFIXES)
     if not isinstance(graph, Graph):
         raise InputError(
             f"save takes a Graph, not a {type(graph).__name__}. Get one with rc.trace."
@@ -59,10 +60,28 @@ def save(graph: Graph, path: PathLike) -> None:
         write_atomically(path, str(graph) if suffix == ".rc" else to_json(graph))
 
 
-def _suffix(path: PathLike) -> str:
+def _read(path: PathLike, shapes: Mapping[str, Sequence[int]]) -> Graph:
+    suffix = _suffix(path, LOADED_SUFFIXES)
+    if suffix == ".rc":
+        return parse(read_text(path), str(path))
+    if suffix == ".json" and not _is_onnx_json(text := read_text(path)):
+        return from_json(text, str(path))
+    from refcomp.onnx import load_onnx  # onnx takes a while to import
+
+    return load_onnx(path, shapes)
+
+
+def _is_onnx_json(text: str) -> bool:
+    """Both ONNX and refcomp write `.json`. Each has keys that the other lacks."""
+    if re.search(rf'"format"\s*:\s*"{FORMAT}"', text):
+        return False
+    return bool(re.search(r'"(ir_version|irVersion|opset_import|opsetImport)"\s*:', text))
+
+
+def _suffix(path: PathLike, known: Sequence[str]) -> str:
     suffix = Path(path).suffix.lower()
-    if suffix not in SUFFIXES:
-        raise FormatError(f"{path}: a graph's file name ends in one of {', '.join(SUFFIXES)}")
+    if suffix not in known:
+        raise FormatError(f"{path}: a graph's file name ends in one of {', '.join(known)}")
     return suffix
 
 

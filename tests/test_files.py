@@ -1,9 +1,13 @@
+import re
+
 import numpy as np
+import onnx
 import pytest
 
 import refcomp as rc
 from refcomp import disk
-from refcomp.files import SUFFIXES
+from refcomp.files import LOADED_SUFFIXES, OTHER_ONNX_SUFFIXES, SUFFIXES
+from refcomp.onnx import to_model
 from tests.onnx.models import F, model
 
 
@@ -97,6 +101,75 @@ def test_symbolic_dimensions(tmp_path):
     assert "symbolic dimension batch, which is not set" in message(path)
     graph = rc.load(path, shapes={"a": (5, 2)}, orders={"b": (1, 0)})
     assert (graph.inputs[1].shape, graph.orders) == ((5, 2), {"b": (1, 0)})
+
+
+def test_an_initializer_becomes_an_input_when_its_shape_is_given(tmp_path):
+    found = model(
+        "(float[1] x, float[G] gain) => (float[G] y) <float[1] gain={2}>", "y=Mul(x,gain)"
+    )
+    onnx.save(found, path := tmp_path / "gain.onnx")
+    assert rc.interpret(rc.load(path), F(3)).tolist() == [6]
+    graph = rc.load(path, shapes={"gain": (2,)})
+    assert rc.interpret(graph, {"x": F(3), "gain": F(10, 20)}).tolist() == [30, 60]
+
+
+ONNX_FORMS = {
+    ".onnxtxt": "onnxtxt",
+    ".onnxtext": "onnxtxt",
+    **dict.fromkeys([".textproto", ".txtpb", ".pbtxt", ".prototxt"], "textproto"),
+    ".json": "json",
+    ".onnxjson": "json",
+    ".pb": "protobuf",
+}
+ONNX_TEXTS = [".onnxtxt", ".textproto", ".json"]
+
+
+@pytest.fixture
+def onnx_path(request, graph, tmp_path):
+    onnx.save(to_model(graph), found := tmp_path / f"m{request.param}", ONNX_FORMS[request.param])
+    return found
+
+
+@pytest.mark.parametrize("onnx_path", [*OTHER_ONNX_SUFFIXES, ".json"], indirect=True)
+def test_every_form_that_onnx_saves(onnx_path):
+    shouted = onnx_path.rename(onnx_path.with_name(onnx_path.name.upper()))
+    assert rc.interpret(rc.load(shouted), F(1, -1, 2)).tolist() == [1, 0, 6]
+
+
+def test_an_unknown_suffix_gets_the_list_of_known_ones(tmp_path):
+    assert message(tmp_path / "model.txt").endswith(", ".join(LOADED_SUFFIXES))
+
+
+@pytest.mark.parametrize("how", SAVED_AS)
+@pytest.mark.parametrize("onnx_path", ONNX_TEXTS, indirect=True)
+def test_onnx_text_however_an_editor_saved_it(onnx_path, how):
+    clean, comment = rc.load(onnx_path), "" if onnx_path.suffix == ".json" else "# a comment\n"
+    onnx_path.write_bytes(SAVED_AS[how](comment + onnx_path.read_text()))
+    assert rc.load(onnx_path) == clean
+
+
+@pytest.mark.parametrize("onnx_path", ONNX_TEXTS, indirect=True)
+def test_onnx_text_cut_short(onnx_path):
+    whole = onnx_path.read_bytes().rstrip()
+    for length in range(len(whole) - 1, 1, -11):
+        onnx_path.write_bytes(whole[:length])
+        assert "truncated" in message(onnx_path), whole[:length]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("m.onnxtxt", "<ir_version: 9>\nm (flaot[2] x) => (float y) {}", r"^:2:\d+: .*syntax"),
+        ("m.pbtxt", 'ir_version: 9\nnode { op: "Const" }', r'^:2:1: .*no field named "node"'),
+        ("m.json", '{"irVersion": 9, "grpah": {}}', 'not ONNX.s JSON.*no field named "grpah"'),
+        ("m.onnxjson", "[1]", "not ONNX's JSON"),
+        ("m.pbtxt", "graph {" + "node { attribute { g {" * 999, "too deep"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_bad_onnx_text_is_placed(tmp_path, name, text, expected):
+    (tmp_path / name).write_text(text)
+    assert re.search(expected, message(tmp_path / name))
 
 
 def test_bad_places_to_save(graph, tmp_path):

@@ -29,6 +29,32 @@ def test_minilm(shape):
     compare(minilm_path(), {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids % 2})
 
 
+@pytest.fixture(scope="module")
+def distilgpt2(tmp_path_factory):
+    """As PyTorch's default exporter writes it: symbolic sizes, and the weights in a second file."""
+    import torch
+    import transformers
+
+    class Logits(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+
+        def forward(self, input_ids, attention_mask):
+            return self.model(input_ids, attention_mask=attention_mask, use_cache=False).logits
+
+    path = tmp_path_factory.mktemp("distilgpt2") / "model.onnx"
+    ids, sizes = torch.zeros(2, 8, dtype=torch.int64), {0: "batch", 1: "length"}
+    torch.onnx.export(Logits().eval(), (ids, ids + 1), path, dynamic_shapes=(sizes, sizes))
+    return path
+
+
+def test_distilgpt2(distilgpt2):
+    ids = np.random.default_rng(0).integers(0, 50257, (2, 11))
+    mask = (np.arange(11) < np.array([[11], [6]])).astype(np.int64)
+    compare(distilgpt2, {"input_ids": ids, "attention_mask": mask})
+
+
 @pytest.mark.parametrize(("batch", "order"), [(1, (0, 1, 2, 3)), (3, (0, 2, 3, 1))])
 def test_resnet18(batch, order):
     program = compare(resnet18_path(), {"image": normal(batch, 3, 224, 224)}, image=order)

@@ -7,14 +7,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from refcomp.ir.errors import Unsupported
+
+if TYPE_CHECKING:
+    from refcomp.ir.graph import Node
 
 MOST_FILE_BYTES = 8 << 30
 MOST_TENSOR_BYTES = 32 << 30
 MOST_TABLE_BYTES = 1 << 30  # of all that an import builds from sizes alone, such as a Range
 MOST_RANK = 32  # NumPy broadcasts no more
-MOST_NESTING = 32  # of tuples and kernel bodies; the compiler itself needs four levels
+MOST_NESTING = 32  # of tuples, kernel bodies and ONNX functions; the compiler needs four levels
 MOST_NODES = 1_000_000
 
 
@@ -26,6 +30,15 @@ def require_tensor_fits(shape: Sequence[int], itemsize: int) -> None:
         raise Unsupported(
             f"a tensor of shape {tuple(shape)} is over the limit of {MOST_TENSOR_BYTES >> 30} GiB"
         )
+
+
+def largest_array(node: Node) -> int:
+    """The elements of the node's result or, for a window, of its padded operand if that is more."""
+    if node.op not in ("conv", "max_pool", "sum_pool"):
+        return node.result.size
+    shape = node.operands[0].shape
+    padded = [n + sum(pair) for n, pair in zip(shape[2:], node.attrs["padding"], strict=True)]
+    return max(node.result.size, math.prod([*shape[:2], *padded]))
 
 
 def require_nodes_fit(count: int) -> None:

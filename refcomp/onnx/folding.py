@@ -1,21 +1,24 @@
 """What is known at import. ONNX computes shapes with ordinary operators; a graph's are static.
 
 An op on small constants is therefore run at once, and shape arithmetic never becomes nodes. A large
-result stays a node, so that loading a model costs memory in proportion to the file.
+result stays a node, so that loading a model costs memory in proportion to the file. It is computed
+only if a shape turns out to depend on it.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from refcomp.ir import Builder, Value, lookup
+from refcomp.interpreter import evaluate
+from refcomp.ir import Builder, Graph, Node, Value, lookup
 from refcomp.ir.errors import Unsupported
-from refcomp.ir.limits import MOST_TABLE_BYTES
+from refcomp.ir.limits import MOST_NODES, MOST_TABLE_BYTES, largest_array
 from refcomp.ir.op import complete_attrs, result_type
 from refcomp.ir.types import Array
 from refcomp.ops import call
@@ -32,6 +35,7 @@ class Folding(Recording):
         super().__init__(builder, ["the model's inputs"])
         self.table_bytes = 0
         self.bytes_read: Counter[Path] = Counter()  # of each file of external data
+        self.computed: dict[Value, Array] = {}  # results of nodes that a shape depends on
 
     def emit(self, op: str, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Value:
         small = all(value.data is not None and value.size <= MOST_FOLDED for value in operands)
@@ -42,6 +46,52 @@ class Folding(Recording):
                 reserve_table(data.size)
                 return self.builder.constant(data, f"{self.prefix}.{op}")
         return super().emit(op, operands, attrs)
+
+    def finish(self, outputs: Sequence[Value], names: Sequence[str] = ()) -> Graph:
+        """Leave out the nodes that served only to compute a shape."""
+        graph = super().finish(outputs, names)
+        if not self.computed:
+            return graph
+        before_naming = self.builder.build(*outputs).nodes
+        read, kept = set(graph.outputs), []
+        for node, original in zip(graph.nodes[::-1], before_naming[::-1], strict=True):
+            if node.result in read or original.result not in self.computed:
+                kept.append(node)
+                read.update(node.operands)
+        return replace(graph, nodes=tuple(reversed(kept)))
+
+    def compute(self, value: Value, what: str) -> Array:
+        """Run the nodes behind `value`, unless they lead back to an input."""
+        nodes, inputs = self._behind(value)
+        if inputs:
+            raise NeedsValues(
+                f"its {what} depends on the data of the input {' and '.join(inputs)}, but a graph "
+                "is static. Make that a constant, or run the model with refcomp.backend.Backend.",
+                inputs,
+            )
+        if value.size > MOST_NODES:
+            raise Unsupported(f"its {what} is over the limit of {MOST_NODES:,} elements")
+        reserve_table(sum(map(largest_array, nodes)))
+        for node in nodes:
+            operands = [self.computed[v] if v.data is None else v.data for v in node.operands]
+            self.computed[node.result] = evaluate(node, operands)
+        return self.computed[value]
+
+    def _behind(self, value: Value) -> tuple[list[Node], list[str]]:
+        """The nodes that `value` still needs, each after its operands, and the inputs' names."""
+        nodes, inputs, seen = [], [], set()
+        pending: list[Value | Node] = [value]
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Node):
+                nodes.append(item)
+            elif item.data is None and item not in seen and item not in self.computed:
+                seen.add(item)
+                if node := self.builder.producer(item):
+                    pending += [node, *node.operands]
+                else:
+                    inputs.append(item.name)
+        return nodes, sorted(inputs)
 
 
 class NeedsValues(Unsupported):
@@ -56,31 +106,11 @@ def static(x: Any, what: str) -> Array:
     """An attribute or input that decides a shape, and so must be known at import."""
     if not isinstance(x, Tracer):
         return np.asarray(x)
-    if x.value.data is not None:
-        return x.value.data
-    if inputs := _inputs_behind(x):
-        raise NeedsValues(
-            f"its {what} depends on the data of the input {' and '.join(inputs)}, but shapes are "
-            "static. Make that a constant, or run the model with refcomp.backend.Backend.",
-            inputs,
-        )
-    raise Unsupported(f"its {what} is computed from a tensor of over {MOST_FOLDED} elements")
+    return _active().compute(x.value, what) if x.value.data is None else x.value.data
 
 
 def integers(x: Any, what: str) -> list[int]:
     return [int(n) for n in static(x, what).ravel()]
-
-
-def _inputs_behind(x: Tracer) -> list[str]:
-    seen, pending, inputs = {x.value}, [x.value], []
-    while pending:
-        value = pending.pop()
-        if node := x.recording.builder.producer(value):
-            pending += set(node.operands) - seen
-            seen.update(node.operands)
-        elif value.data is None:
-            inputs.append(value.name)
-    return sorted(inputs)
 
 
 def _active() -> Folding:

@@ -2,46 +2,30 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
-from refcomp.disk import PathLike, read_bytes
+from refcomp.disk import PathLike
 from refcomp.ir import Builder, Graph, TensorType
-from refcomp.ir.errors import (
-    FormatError,
-    GraphError,
-    InputError,
-    RefcompError,
-    TraceError,
-    Unsupported,
-)
+from refcomp.ir.errors import FormatError, InputError, Unsupported
 from refcomp.ir.limits import require_nodes_fit
 from refcomp.ir.types import Array
 from refcomp.onnx.folding import Folding
-from refcomp.onnx.registry import NEWEST_OPSET, find_converter
-from refcomp.onnx.tensors import dtype_of, read_sparse, read_tensor
-from refcomp.tracing.tracer import Tracer, lift
-
-_DOMAINS = ("", "ai.onnx")
+from refcomp.onnx.forms import read_model
+from refcomp.onnx.functions import Functions, opset_of
+from refcomp.onnx.scope import Scope, blaming
+from refcomp.onnx.tensors import DataFolder, dtype_of
+from refcomp.tracing.tracer import Tracer
 
 
 def load_onnx(path: PathLike, shapes: Mapping[str, Sequence[int]] | None = None) -> Graph:
-    """Read an ONNX file. `shapes` fixes symbolic dimensions, by input name."""
-    try:
-        model = onnx.load_model_from_string(read_bytes(path))
-    except DecodeError:
-        model = onnx.ModelProto()
-    if not model.graph.output or not model.opset_import:
-        raise FormatError(f"{path}: this is not a whole ONNX model. Is the file truncated?")
-    with _blaming(str(path)):
-        return import_model(model, shapes, name=Path(path).stem, folder=Path(path).parent)
+    """Read an ONNX file, binary or text. `shapes` fixes symbolic dimensions, by input name."""
+    model = read_model(path)
+    with blaming(str(path)):
+        return _import(model, shapes or {}, Path(path).stem, DataFolder.of(Path(path)), {})
 
 
 def import_model(
@@ -51,74 +35,60 @@ def import_model(
     folder: Path | None = None,
     values: Mapping[str, Array] | None = None,
 ) -> Graph:
-    """Convert a model. `folder` holds its external data; `values` turns inputs into constants."""
-    opset = supported_opset(model)
-    values = values or {}
-    known: dict[str, Any] = {"": None}  # an empty name is an optional input that is left out
-    recording = Folding(Builder(name))
+    """Convert a model. `folder` holds its external data; `values` turns inputs into constants.
+
+    An input that has an initializer is a constant, unless `shapes` names it.
+    """
+    data = None if folder is None else DataFolder(folder)
+    return _import(model, shapes or {}, name, data, values or {})
+
+
+def _import(
+    model: onnx.ModelProto,
+    shapes: Mapping[str, Sequence[int]],
+    name: str,
+    folder: DataFolder | None,
+    values: Mapping[str, Array],
+) -> Graph:
+    builder = Builder(name)
+    recording = Folding(builder)
+    scope = Scope(recording, Functions(model), folder, supported_opset(model))
     with recording.active():
-        builder = recording.builder
-        for label, found in _input_types(model_inputs(model), shapes or {}).items():
+        for label, found in _input_types(model_inputs(model, shapes), shapes).items():
             if label not in values:
-                known[label] = Tracer(recording, builder.input(label, found.shape, found.dtype))
-        for label, array in _weights(model.graph, folder, values):
-            known[label] = Tracer(recording, builder.constant(array, label))
-        for node in model.graph.node:
-            label = node.name or "".join(node.output[:1])
-            origin = f"ONNX {node.op_type} {label}"
-            recording.origins, recording.prefix = [origin], label
-            with _blaming(origin):
-                results = _convert(node, opset, known, folder)
-            known.update(results)
-            for output, result in results.items():
-                recording.labels.setdefault(result.value, label if len(results) == 1 else output)
-        names = [info.name for info in model.graph.output]
-        return recording.finish([lift(_find(known, label)).value for label in names], names)
+                value = builder.input(label, found.shape, found.dtype)
+                scope.known[label] = Tracer(recording, value)
+        for label, array in values.items():
+            scope.define(label, array)
+        outputs = [tracer.value for tracer in scope.run_graph(model.graph)]
+        return recording.finish(outputs, [info.name for info in model.graph.output])
 
 
-def model_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
-    """The inputs that a caller must give. Older files list their weights as inputs too."""
-    weights = {tensor.name for tensor in model.graph.initializer}
-    weights |= {tensor.values.name for tensor in model.graph.sparse_initializer}
-    return [info for info in model.graph.input if info.name not in weights]
+def model_inputs(model: onnx.ModelProto, given: Collection[str] = ()) -> list[onnx.ValueInfoProto]:
+    """The inputs that a caller must give, and those others that are among the `given`.
+
+    An initializer that is listed as an input is its default. Older files list every weight.
+    """
+    defaults = {tensor.name for tensor in model.graph.initializer}
+    defaults |= {tensor.values.name for tensor in model.graph.sparse_initializer}
+    return [info for info in model.graph.input if info.name in given or info.name not in defaults]
 
 
 def supported_opset(model: onnx.ModelProto) -> int:
     """The model's opset, or one refusal that lists every operator that cannot be converted."""
-    require_nodes_fit(len(model.graph.node))
+    functions, opset = Functions(model), opset_of(model.opset_import)
+    require_nodes_fit(functions.inlined_size(model.graph.node))
     _require_text(model.graph)
-    opset = max((o.version for o in model.opset_import if o.domain in _DOMAINS), default=0)
-    missing = Counter(
-        f"{node.domain}.{node.op_type}".removeprefix(".")
-        for node in model.graph.node
-        if node.domain not in _DOMAINS or not find_converter(node.op_type, opset)
-    )
-    if missing:
-        listed = ", ".join(f"{operator} ({count})" for operator, count in sorted(missing.items()))
-        advice = f". Export the model at opset {NEWEST_OPSET} or below." * (opset > NEWEST_OPSET)
-        raise Unsupported(f"these operators are not supported at opset {opset}: {listed}{advice}")
-    return int(opset)
+    functions.require_converters(model.graph.node, opset)
+    return opset
 
 
 def _require_text(graph: onnx.GraphProto) -> None:
     """Protobuf hands back bytes for a string that is not UTF-8."""
-    names = [part.name for part in (*graph.input, *graph.output, *graph.initializer, *graph.node)]
-    names += [name for node in graph.node for name in node.output]
+    names = [part.name for part in (*graph.input, *graph.output, *graph.initializer)]
     names += [dim.dim_param for info in graph.input for dim in info.type.tensor_type.shape.dim]
     if not all(isinstance(name, str) for name in names):
         raise FormatError("a name is not UTF-8. Is the file damaged?")
-
-
-def _weights(
-    graph: onnx.GraphProto, folder: Path | None, values: Mapping[str, Array]
-) -> Iterator[tuple[str, Array]]:
-    used = {name for node in graph.node for name in node.input} | {o.name for o in graph.output}
-    for tensor in graph.initializer:
-        if tensor.name in used:
-            yield tensor.name, read_tensor(tensor, folder)
-    for sparse in graph.sparse_initializer:
-        yield sparse.values.name, read_sparse(sparse, folder)
-    yield from values.items()
 
 
 def _input_types(
@@ -140,7 +110,7 @@ def _input_types(
     for info in inputs:
         dims = ["?"] if declared[info.name] is None else declared[info.name] or []
         sizes = list(shapes.get(info.name, [symbols.get(dim, dim) for dim in dims]))
-        with _blaming(f"input {info.name}"):
+        with blaming(f"input {info.name}"):
             dtype = dtype_of(info.type.tensor_type.elem_type)
         if unset := [size for size in sizes if isinstance(size, str)]:
             guess = [1 if isinstance(size, str) else size for size in sizes]
@@ -149,7 +119,7 @@ def _input_types(
                 f"set. Give its shape: shapes={{{info.name!r}: {tuple(guess)}}} in Python, or "
                 f"--input '{info.name}={TensorType(guess, dtype)}' on the command line."
             )
-        with _blaming(f"input {info.name}"):
+        with blaming(f"input {info.name}"):
             types[info.name] = TensorType(sizes, dtype)
     return types
 
@@ -163,59 +133,3 @@ def _declared_shape(info: onnx.ValueInfoProto) -> list[Any] | None:
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
         for dim in info.type.tensor_type.shape.dim
     ]
-
-
-def _convert(
-    node: onnx.NodeProto, opset: int, known: Mapping[str, Any], folder: Path | None
-) -> dict[str, Tracer]:
-    """The node's outputs, by name."""
-    converter = find_converter(node.op_type, opset)
-    assert converter is not None
-    wanted = list(node.output)
-    while wanted and not wanted[-1]:
-        wanted.pop()
-    try:
-        attrs = {attr.name: _attribute(attr, folder) for attr in node.attribute}
-        if node.op_type == "Split":  # the one operator whose meaning depends on this count
-            attrs.setdefault("num_outputs", len(node.output))
-        with np.errstate(all="ignore"):
-            given = converter(*(_find(known, name) for name in node.input), **attrs)
-            every = given if isinstance(given, Iterator) else [given]
-            results = [(name, lift(result)) for name, result in zip(wanted, every, strict=False)]
-    except RefcompError:
-        raise
-    except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
-        problem = str(error).rpartition("() ")[2]
-        if unknown := problem.partition("unexpected keyword argument ")[2]:
-            raise Unsupported(f"the attribute {unknown} is not supported") from None
-        raise FormatError(f"it is not valid: {problem}") from None
-    if len(results) < len(wanted):
-        raise Unsupported(f"it has {len(wanted)} outputs, and only {len(results)} can be computed")
-    return {name: result for name, result in results if name}
-
-
-def _find(known: Mapping[str, Any], name: str) -> Any:
-    if name not in known:
-        raise FormatError(f"the value {name} is used, but nothing before it computes it")
-    return known[name]
-
-
-def _attribute(attr: onnx.AttributeProto, folder: Path | None) -> Any:
-    value = onnx.helper.get_attribute_value(attr)
-    if isinstance(value, onnx.TensorProto):
-        return read_tensor(value, folder)
-    if isinstance(value, onnx.SparseTensorProto):
-        return read_sparse(value, folder)
-    return value.decode() if isinstance(value, bytes) else value
-
-
-@contextmanager
-def _blaming(place: str) -> Iterator[None]:
-    """Put `place` before an error's message. A broken shape rule is here the file's fault."""
-    try:
-        yield
-    except (GraphError, TraceError) as error:
-        raise FormatError(f"{place}: {str(error).splitlines()[0]}") from None
-    except RefcompError as error:
-        error.args = (f"{place}: {error}",)
-        raise

@@ -138,12 +138,8 @@ def _average_pool(
             "ceil_mode with count_include_pad and dilations has no agreed meaning: ONNX's tests "
             "count the cells beyond the padding, and ONNX Runtime does not"
         )
-    # The divisors are worked out now, by pooling an image of ones.
-    steps = math.prod(window["stride"])
-    padded = _padded_size(x, round_up_padding(x.shape, **window))
-    reach = zip(x.shape[2:], window["padding"], kernel_shape, window["dilation"], strict=True)
-    starts = math.prod(max(n + sum(pair) - (k - 1) * d, 1) for n, pair, k, d in reach)
-    reserve_table(padded + math.prod(kernel_shape) * (starts // steps + 16))
+    # The divisors are worked out now: at most one for each position in the padded image.
+    reserve_table(_padded_size(x, round_up_padding(x.shape, **window)))
     return average_pool(x, bool(ceil_mode), bool(count_include_pad), **window)
 
 

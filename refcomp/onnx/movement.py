@@ -36,7 +36,7 @@ def _constant_of_shape(shape: Any, *, value: Any = None) -> Any:
 def _range(start: Any, limit: Any, delta: Any, *, stash_type: int = 1) -> Any:
     first, end, step = (static(x, "length").reshape(())[()] for x in (start, limit, delta))
     if start.dtype.kind == "f":
-        count = math.ceil(float(end - first) / float(step))
+        count = math.ceil((float(end) - float(first)) / float(step))  # in float64, as NumPy does
     else:
         count = -((int(first) - int(end)) // int(step))
     return (first + positions(max(count, 0)) * step).astype(start.dtype)
@@ -45,6 +45,12 @@ def _range(start: Any, limit: Any, delta: Any, *, stash_type: int = 1) -> Any:
 @converts("Identity")
 def _identity(x: Any) -> Any:
     return x
+
+
+@converts("If")
+def _if(condition: Any, *, then_branch: Any, else_branch: Any) -> Iterator[Any]:
+    """The condition must be known at import, as one on shapes is. Only one branch is read."""
+    yield from then_branch() if static(condition, "condition").item() else else_branch()
 
 
 @converts("Shape")
@@ -75,9 +81,15 @@ def _unsqueeze(x: Any, axes: Any) -> Any:
     return np.expand_dims(x, tuple(integers(axes, "axes")))
 
 
-@converts("Squeeze")
+@converts("Squeeze", since=13)
 def _squeeze(x: Any, axes: Any = None) -> Any:
     return np.squeeze(x, None if axes is None else tuple(integers(axes, "axes")))
+
+
+@converts("Squeeze")
+def _squeeze_by_attribute(x: Any, axes: Any = None) -> Any:
+    """An empty attribute counts as absent."""
+    return _squeeze(x, None if axes is None or not np.size(axes) else axes)
 
 
 @converts("Expand", since=8)
@@ -114,6 +126,34 @@ def _gather_elements(x: Any, indices: Any, *, axis: int = 0) -> Any:
     covered = [slice(extent) for extent in indices.shape]
     covered[axis] = slice(None)
     return np.take_along_axis(x[tuple(covered)], indices, axis)
+
+
+@converts("GatherND", since=11)
+def _gather_nd(x: Any, indices: Any, *, batch_dims: int = 0) -> Any:
+    """The last axis of `indices` holds coordinates. Merge their axes, and take at one flat index.
+
+    In an `x` of shape (3, 4, 5), the coordinates (2, -1) are row 2 * 4 + 3 of shape (12, 5).
+    The position in the batch axes, which `x` and `indices` share, is a first coordinate.
+    """
+    if not 0 <= batch_dims < min(x.ndim, indices.ndim) or indices.dtype.kind != "i":
+        raise ValueError("it needs signed indices, and fewer batch_dims than either input has axes")
+    batch, depth = x.shape[:batch_dims], indices.shape[-1]
+    if indices.shape[:batch_dims] != batch or not 1 <= depth <= x.ndim - batch_dims:
+        raise ValueError(f"indices of shape {indices.shape} do not fit data of shape {x.shape}")
+    merged = batch_dims + depth
+    flat = positions(math.prod(batch)).reshape(batch + (1,) * (indices.ndim - 1 - batch_dims))
+    for n, extent in enumerate(x.shape[batch_dims:merged]):
+        flat = flat * extent + _from_front(indices[..., n].astype(np.int64, copy=False), extent)
+    return call("take", x.reshape(math.prod(x.shape[:merged]), *x.shape[merged:]), flat, axis=0)
+
+
+def _from_front(index: Any, extent: int) -> Any:
+    """An index into one axis, made positive. Once flat, one out of range would hit the next row.
+
+    So it is first used to take from an axis of zeros, which checks it and needs no table.
+    """
+    zero = call("take", broadcast(lift(np.int8(0)), (extent,)), index, axis=0)
+    return np.where(index < 0, index + extent, index) + zero
 
 
 @converts("Slice")

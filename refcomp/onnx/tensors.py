@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,39 @@ ELEMENT_TYPES: dict[DType, int] = {
 _DTYPES = {number: dtype for dtype, number in ELEMENT_TYPES.items()}
 
 
+@dataclass(frozen=True)
+class DataFolder:
+    """Where a model's external data may lie. A model must not be able to read any other file."""
+
+    path: Path
+    stores: tuple[Path, ...] = ()  # the other folders that a link may lead into
+
+    @classmethod
+    def of(cls, model: Path) -> DataFolder:
+        """If the model is itself a link, its data may be a link into the same place.
+
+        Hugging Face's cache links each file of `REPO/snapshots/COMMIT/` into `REPO/blobs/`, and
+        may link it on from there into a `blobs/` that lies beside `REPO`.
+        """
+        if not model.is_symlink():
+            return cls(model.parent)
+        stores = [model.resolve().parent]
+        linked = (model.parent / model.readlink()).parent.resolve()
+        if linked.name == "blobs":
+            stores += [linked, linked.parent.parent / "blobs"]
+        return cls(model.parent, tuple(stores))
+
+    def find(self, location: str) -> Path:
+        if Path(location).anchor or ".." in Path(location).parts:
+            raise ValueError(f"its data must lie inside the model's folder, not at {location}")
+        path = Path(os.path.realpath(self.path / location))
+        if not any(map(path.is_relative_to, (os.path.realpath(self.path), *self.stores))):
+            raise ValueError(f"{location} links to outside the model's folder. Copy the file in.")
+        if not path.is_file():
+            raise ValueError(f"its data file {location} is missing from the model's folder")
+        return path
+
+
 def dtype_of(element_type: int) -> DType:
     if element_type not in _DTYPES:
         names = {number: name.lower() for name, number in onnx.TensorProto.DataType.items()}
@@ -29,7 +63,7 @@ def dtype_of(element_type: int) -> DType:
     return _DTYPES[element_type]
 
 
-def read_tensor(tensor: onnx.TensorProto, folder: Path | None) -> Array:
+def read_tensor(tensor: onnx.TensorProto, folder: DataFolder | None) -> Array:
     """`folder` is where external data lies. Raw bytes become the array with no further copy."""
     try:
         declared = TensorType(tensor.dims, dtype_of(tensor.data_type))
@@ -50,18 +84,12 @@ def read_tensor(tensor: onnx.TensorProto, folder: Path | None) -> Array:
     return np.frombuffer(raw, declared.dtype.newbyteorder("<")).reshape(declared.shape)
 
 
-def _external_bytes(tensor: onnx.TensorProto, length: int, folder: Path | None) -> bytes:
+def _external_bytes(tensor: onnx.TensorProto, length: int, folder: DataFolder | None) -> bytes:
     if folder is None:
         raise ValueError("its data is in another file, so load the model from its path")
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location, offset = entries.get("location", ""), int(entries.get("offset", 0))
-    path = Path(os.path.realpath(folder / location))
-    if Path(location).anchor or ".." in Path(location).parts:
-        raise ValueError(f"its data must lie inside the model's folder, not at {location}")
-    if not path.is_relative_to(os.path.realpath(folder)):
-        raise ValueError(f"{location} links to outside the model's folder. Copy the file in.")
-    if not path.is_file():
-        raise ValueError(f"its data file {location} is missing from the model's folder")
+    path = folder.find(location)
     if int(entries.get("length", length)) != length:
         raise ValueError(f"its type takes {length} bytes, but it has {entries['length']}")
     with path.open("rb") as file:
@@ -74,7 +102,7 @@ def _external_bytes(tensor: onnx.TensorProto, length: int, folder: Path | None) 
         return file.read(length)
 
 
-def read_sparse(tensor: onnx.SparseTensorProto, folder: Path | None) -> Array:
+def read_sparse(tensor: onnx.SparseTensorProto, folder: DataFolder | None) -> Array:
     """Its indices are either flat positions or one row of coordinates for each value."""
     values, indices = read_tensor(tensor.values, folder), read_tensor(tensor.indices, folder)
     declared = TensorType(tensor.dims, values.dtype)

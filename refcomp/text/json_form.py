@@ -11,7 +11,7 @@ from typing import Any
 
 from refcomp.ir import Graph, Value
 from refcomp.ir.errors import FormatError, GraphError, Unsupported
-from refcomp.ir.limits import MOST_NESTING
+from refcomp.ir.limits import MOST_NESTING, require_nodes_fit
 from refcomp.ir.op import require
 from refcomp.ir.printer import FORMAT_VERSION, encoded, listed
 from refcomp.ir.types import Order
@@ -26,14 +26,21 @@ def to_json(graph: Graph) -> str:
 
 
 def from_json(text: str, filename: str = "<text>") -> Graph:
-    document = parse_json(text, filename)
     try:
+        _require_few_nodes(text)
+        document = parse_json(text, filename)
         known = isinstance(document, dict) and document.get("format") == FORMAT
         require(known, f'this is JSON, but not a graph: it lacks "format": "{FORMAT}"')
         require_version(document.get("version"))
         return _read_graph(document, 0)
-    except GraphError as error:
+    except (GraphError, Unsupported) as error:
         raise FormatError(f"{filename}: {error}") from None
+
+
+def _require_few_nodes(text: str) -> None:
+    """Count keys before decoding anything. Some graph has at least the average number of nodes."""
+    nodes, graphs = (len(re.findall(rf'"{key}"\s*:', text)) for key in ("operands", "nodes"))
+    require_nodes_fit(nodes // max(graphs, 1))
 
 
 def parse_json(text: str, filename: str) -> Any:
@@ -89,6 +96,7 @@ def _write_attr(attr: Any) -> Any:
 
 def _read_graph(document: Any, depth: int) -> Graph:
     parts = Assembler(_field(document, "name", str))
+    require_nodes_fit(len(_field(document, "nodes", list)))
     for section in ("inputs", "constants", "nodes", "outputs"):
         for position, entry in enumerate(_field(document, section, list)):
             with _within(f"{section}[{position}]"):

@@ -20,22 +20,28 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
-from refcomp.ir import Graph, TensorType, Value
+from refcomp.ir import Graph, TensorType, Value, limits
 from refcomp.ir.errors import FormatError, GraphError, Unsupported
-from refcomp.ir.limits import MOST_NESTING
 from refcomp.ir.printer import BARE_NAME
 from refcomp.ir.types import Order
 from refcomp.text.assembler import Assembler, declared_type, decode_data, require_version
 
 T = TypeVar("T")
+_GAP = r"(?:\s|\#[^\n]*+)*+"
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 _TOKEN = re.compile(
-    rf"""(?:\s|\#[^\n]*+)*+(?:
+    rf"""{_GAP}(?:
         (?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+](?:inf|nan))
       | (?P<word>{BARE_NAME})
-      | (?P<string>"(?:[^"\\\n]++|\\.)*+")
+      | (?P<string>{_STRING})
       | (?P<mark>\S)
       | (?P<end>\Z))""",
     re.VERBOSE,
+)
+# The next brace or `= NAME (`, which only a node has, outside of strings and comments.
+_CALL = rf"={_GAP}(?:{BARE_NAME}|{_STRING}){_GAP}\("
+_LANDMARK = re.compile(
+    rf"""(?:[^={{}}"#]++|{_STRING}?|#[^\n]*+|(?!{_CALL})=)*+(?:(?P<node>=)|(?P<brace>[{{}}])|\Z)"""
 )
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf"), "nan": float("nan")}
 
@@ -53,6 +59,7 @@ def parse(text: str, filename: str = "<text>") -> Graph:
         raise parser.unexpected("the header 'refcomp 1'")
     with parser.blaming():
         require_version(parser.integer())
+    parser.require_few_nodes()
     graph = parser.graph(0)
     parser.take("end", "the end of the file")
     return graph
@@ -63,6 +70,23 @@ class _Parser:
         self.text, self.filename = text, filename
         self.next = Token("start", "", 0)
         self.advance()
+
+    def require_few_nodes(self) -> None:
+        """Count each graph's nodes first: parsing up to the limit would take over a minute."""
+        if self.text.count("(") <= limits.MOST_NODES:
+            return
+        counts = [0]  # of each graph that is open
+        for found in _LANDMARK.finditer(self.text):
+            if found["node"]:
+                counts[-1] += 1
+                try:
+                    limits.require_nodes_fit(counts[-1])
+                except Unsupported as error:
+                    raise self.error(str(error), Token("mark", "=", found.start("node"))) from None
+            elif found["brace"] == "{":
+                counts.append(0)
+            elif len(counts) > 1:
+                counts.pop()
 
     def graph(self, depth: int) -> Graph:
         self.expect("graph")
@@ -124,8 +148,8 @@ class _Parser:
         return type, tuple(self.listed("()", self.integer))
 
     def literal(self, depth: int) -> Any:
-        if depth > MOST_NESTING:
-            raise self.error(f"nested more than {MOST_NESTING} deep", self.next)
+        if depth > limits.MOST_NESTING:
+            raise self.error(f"nested more than {limits.MOST_NESTING} deep", self.next)
         if self.next.text == "(":
             return tuple(self.listed("()", lambda: self.literal(depth + 1)))
         if self.next.text == "graph":

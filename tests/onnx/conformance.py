@@ -44,18 +44,26 @@ def every_case():
     return sorted(cases, key=lambda case: case.name)
 
 
+def nodes_of(graph):
+    """With those of its branches."""
+    for node in graph.node:
+        yield node
+        for attr in node.attribute:
+            yield from nodes_of(attr.g) if attr.HasField("g") else ()
+
+
 def has_supported_types(model):
     graph = model.graph
     types = [info.type.tensor_type.elem_type for info in (*graph.input, *graph.output)]
     types += [tensor.data_type for tensor in graph.initializer]
-    for attr in (attr for node in graph.node for attr in node.attribute):
+    for attr in (attr for node in nodes_of(graph) for attr in node.attribute):
         types += [attr.t.data_type] * attr.HasField("t") + [attr.i] * (attr.name == "to")
     return set(types) <= set(ELEMENT_TYPES.values())
 
 
 def in_scope(case):
     """Chosen by operators and dtypes alone, never by what the importer makes of the case."""
-    known = all(n.op_type in CONVERTERS and not n.domain for n in case.model.graph.node)
+    known = all(n.op_type in CONVERTERS and not n.domain for n in nodes_of(case.model.graph))
     return known and has_supported_types(case.model) and "training" not in case.name
 
 

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import refcomp as rc
-from refcomp.backend import ENGINES
+from refcomp.backend import ENGINES, Backend
 from refcomp.onnx import folding, import_model
 from refcomp.onnx.registry import CONVERTERS, NEWEST_OPSET, find_converter
 from tests.onnx.models import F, model, run_node
@@ -89,6 +89,69 @@ def test_integer_corners():
     assert run_node("GatherElements", [[1, 2], [3, 4]], [[1]], axis=0).tolist() == [[3]]
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(("start", "limit", "count"), [(0.1, 0.4, 3), (0.4, 0.1, 0), (0, 0.3, 4)])
+def test_a_float_range_is_counted_in_float64(engine, start, limit, count):
+    """As float32, 0.3 is a little over three times 0.1, and 0.4 is exactly four times."""
+    y = run_node("Range", *F(start, limit, 0.1), engine=engine)
+    assert_allclose(y, (start + 0.1 * np.arange(count)).astype(np.float32), 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_squeeze_with_no_axes_listed(engine):
+    x, node = F(1, 2, 3).reshape(1, 3, 1), onnx.helper.make_node("Squeeze", ["x"], ["y"])
+    node.attribute.add(name="axes", type=onnx.AttributeProto.INTS)
+    assert Backend.run_node(node, [x], engine=engine, opset_version=11).y.tolist() == [1, 2, 3]
+    assert run_node("Squeeze", x, np.zeros(0, np.int64), engine=engine).shape == (1, 3, 1)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_large_average_pool(engine):
+    x = np.random.default_rng(0).random((1, 1, 512, 512), np.float32)
+    y = run_node("AveragePool", x, kernel_shape=[31, 31], pads=[15] * 4, engine=engine)
+    assert y.shape == x.shape
+    for i, j in [(0, 0), (7, 300), (256, 256), (511, 500)]:
+        window = x[0, 0, max(i - 15, 0) : i + 16, max(j - 15, 0) : j + 16]
+        assert_allclose(y[0, 0, i, j], window.mean(dtype=np.float64), 1e-5)
+
+
+BLOCK = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(
+    ("indices", "batch_dims", "expected"),
+    [
+        ([1, -1, -4], 0, BLOCK[1, 2, 0]),
+        ([[-1], [0]], 0, BLOCK[::-1]),
+        ([[[1, -1]], [[-2, 1]]], 0, [[BLOCK[1, 2]], [BLOCK[0, 1]]]),
+        ([[[2, -1], [0, 0]], [[-3, 1], [1, 2]]], 1, [[11, 0], [13, 18]]),
+        ([[[0], [1], [2]], [[-1], [-2], [-3]]], 2, [[0, 5, 10], [15, 18, 21]]),
+        (np.zeros((0, 2), np.int64), 0, np.zeros((0, 4))),
+    ],
+)
+def test_gather_nd(engine, indices, batch_dims, expected):
+    y = run_node("GatherND", BLOCK, indices, batch_dims=batch_dims, engine=engine)
+    assert_array_equal(y, np.asarray(expected, np.float32), strict=True)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("extent", [3, 2000])
+def test_gather_nd_checks_each_coordinate_against_its_own_axis(engine, extent):
+    x = np.ones((3, extent), np.float32)
+    for indices, batch_dims in [([1, extent], 0), ([1, -extent - 1], 0), ([[extent], [0], [0]], 1)]:
+        with pytest.raises(rc.OutOfRange, match=f"size {extent}"):
+            run_node("GatherND", x, indices, batch_dims=batch_dims, engine=engine)
+
+
+@pytest.mark.parametrize(
+    ("indices", "batch_dims"), [([0] * 4, 0), ([[0]] * 3, 1), ([0], 1), (0, 0)]
+)
+def test_gather_nd_with_indices_that_do_not_fit(indices, batch_dims):
+    with pytest.raises(rc.FormatError, match="GatherND"):
+        run_node("GatherND", BLOCK, indices, batch_dims=batch_dims)
+
+
 def test_softplus_does_not_overflow():
     assert_array_equal(run_node("Softplus", F(200, -np.inf, np.inf)), [200, 0, np.inf])
 
@@ -99,6 +162,31 @@ def test_shape_arithmetic_folds_away():
     graph = import_model(model("(float[N,3,4] x) => (float[N,12] y)", body), {"x": (2, 3, 4)})
     assert [node.op for node in graph.nodes] == ["reshape"]
     assert graph.outputs[0].shape == (2, 12)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_shape_arithmetic_through_a_large_constant_folds_away(engine):
+    body = scalars(zero=0, count=5000, one=1) + ints("picked", 3, 2)
+    body += """table = Range(zero, count, one) twice = Add(table, table) halved = Sub(twice, table)
+               s = Gather(halved, picked) y = Reshape(x, s)"""
+    found = model("(float[6] x) => (float[A,B] y)", body)
+    assert [node.op for node in import_model(found).nodes] == ["reshape"]
+    assert Backend.run_model(found, [X.ravel()], engine=engine).y.tolist() == [
+        [0, 1],
+        [2, 3],
+        [4, 5],
+    ]
+
+
+def test_a_large_constant_that_a_shape_and_the_data_both_need():
+    body = (
+        ints("n", 2000)
+        + """ones = ConstantOfShape<value=int64[1] {1}>(n) s = ReduceSum(ones)
+                                z = Expand(x, s) y = Add(z, ones)"""
+    )
+    graph = import_model(model("(int64[1] x) => (int64[N] y)", body))
+    rc.verify(graph)
+    assert rc.interpret(graph, np.array([4])).tolist() == [5] * 2000
 
 
 @pytest.mark.parametrize(("axis", "recognised"), [(1, True), (0, False)])
@@ -226,6 +314,31 @@ def test_external_data_outside_the_folder(external, tmp_path):
     for location in ("../outside.bin", str(tmp_path / "outside.bin"), "link.bin", "up/outside.bin"):
         with pytest.raises(rc.FormatError, match=r"(in|out)side the model's folder"):
             external(location)
+
+
+@pytest.mark.parametrize("shared", [[], ["w.bin"], ["m.onnx", "w.bin"]])
+def test_a_model_and_its_data_as_links_in_hugging_faces_cache(tmp_path, shared):
+    """The cache may move any blob on into a store that all its models share."""
+    snapshot, blobs = tmp_path / "models--a--b/snapshots/commit", tmp_path / "models--a--b/blobs"
+    snapshot.mkdir(parents=True)
+    blobs.mkdir()
+    entries = [{"key": "location", "value": "w.bin"}]
+    found = with_weights(dims=[2], data_location="EXTERNAL", external_data=entries)
+    for name, data in {"m.onnx": found.SerializeToString(), "w.bin": F(1, 2).tobytes()}.items():
+        digest = name[0] * 8
+        (snapshot / name).symlink_to(f"../../blobs/{digest}")
+        if name in shared:
+            (tmp_path / "blobs" / digest[:2]).mkdir(parents=True)
+            (blobs / digest).symlink_to(f"../../blobs/{digest[:2]}/{digest}")
+        (blobs / digest).write_bytes(data)
+    assert_array_equal(rc.interpret(rc.load(snapshot / "m.onnx"), F(10, 10)), [11, 12])
+
+    (tmp_path / "outside.bin").write_bytes(F(1, 2).tobytes())
+    for link in (blobs / "wwwwwwww", snapshot / "w.bin"):
+        link.unlink()
+        link.symlink_to(tmp_path / "outside.bin")
+        with pytest.raises(rc.FormatError, match="outside the model's folder"):
+            rc.load(snapshot / "m.onnx")
 
 
 def test_damaged_files_raise_only_refcomp_errors(tmp_path):

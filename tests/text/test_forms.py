@@ -1,6 +1,7 @@
 import json
 import random
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -139,6 +140,15 @@ def test_the_limit_on_nodes(monkeypatch):
     for read in (lambda: parse(RC), lambda: from_json(JSON), lambda: rc.trace(np.var, np.ones(2))):
         with pytest.raises(rc.RefcompError, match="limit of 1 nodes"):
             read()
+
+
+def test_nodes_are_counted_for_each_graph_and_not_in_strings_or_comments(monkeypatch):
+    fused = rc.passes.fuse(rc.trace(lambda x: np.exp(x + x).cumsum() * x + x, np.ones(3)))
+    sizes = [len(fused.nodes), *(len(node.attrs["body"].nodes) for node in fused.nodes)]
+    fused = replace(fused, name='a = f(b) } "operands": ' * 9)
+    monkeypatch.setattr(limits, "MOST_NODES", max(sizes))
+    assert sum(sizes) > max(sizes)
+    assert parse(str(fused) + "# a = f(b)" * 9) == from_json(to_json(fused)) == fused
 
 
 def rich_graph():
