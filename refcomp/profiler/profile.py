@@ -16,11 +16,11 @@ from refcomp.disk import PathLike, write_atomically
 from refcomp.events import listening
 from refcomp.ir import Graph
 from refcomp.ir.errors import InputError
+from refcomp.ir.printable import printable
 from refcomp.profiler.chrome import to_trace
 from refcomp.profiler.recorder import Recorder
 from refcomp.profiler.sections import document
 from refcomp.profiler.stored import read_profile
-from refcomp.profiler.terminal import printable
 from refcomp.streams import read_durations
 
 MOST_ORIGINS = 3  # under each row of the table

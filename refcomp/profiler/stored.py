@@ -9,8 +9,8 @@ from typing import Any
 
 from refcomp.disk import PathLike, read_text
 from refcomp.ir.errors import FormatError
+from refcomp.ir.printable import printable
 from refcomp.profiler.sections import SECTIONS
-from refcomp.profiler.terminal import printable
 from refcomp.streams.durations import PROFILE_FORMAT, PROFILE_VERSION
 from refcomp.text.json_form import parse_json
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from refcomp.ir import Graph, Node, Value
 from refcomp.ir.builder import Names
-from refcomp.profiler.terminal import printable
+from refcomp.ir.printable import printable
 
 
 def pseudocode(graph: Graph) -> str:
