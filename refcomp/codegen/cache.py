@@ -14,7 +14,6 @@ import io
 import os
 import sys
 import tempfile
-import threading
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -22,21 +21,11 @@ from types import ModuleType
 
 import llvmlite
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 
+from refcomp.codegen import store
 from refcomp.codegen.host import cpu
-from refcomp.disk import cache_folder, write_atomically
 from refcomp.ir.errors import RefcompError
-
-_lock = threading.RLock()
-
-
-def _new_lock() -> None:
-    global _lock
-    _lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_lock)
 
 
 @functools.cache
@@ -50,58 +39,66 @@ def _environment() -> bytes:
 
 def load_module(source: str, key: str | None = None) -> ModuleType:
     """Import `source`, whose functions compile as they are defined. Equal keys share one module."""
+    require_jit()
     digest = hashlib.sha256(_environment() + (key or source).encode()).hexdigest()[:32]
     name = f"refcomp_generated_{digest}"
-    with _lock:
+    with global_compiler_lock:  # numba's own, which a fork waits for
         if name not in sys.modules:
-            with tempfile.TemporaryDirectory(prefix="refcomp-") as folder:
-                _build(name, source, Path(folder), _entry(digest))
+            # numba's cache needs files, but compiling does not: a full disk only costs time.
+            with suppress(OSError), tempfile.TemporaryDirectory(prefix="refcomp-") as folder:
+                _build(name, source, Path(folder), store.path_of(digest))
+        if name not in sys.modules:
+            _execute(name, source, f"<{name}>", cache=False)
         return sys.modules[name]
 
 
+def require_jit() -> None:
+    if numba.config.DISABLE_JIT:
+        raise RefcompError(
+            "NUMBA_DISABLE_JIT is set, and refcomp's kernels only run as machine code. "
+            "Unset it, or run the graph with rc.interpret."
+        )
+
+
 def _build(name: str, source: str, folder: Path, entry: Path | None) -> None:
+    store.limit_mb()  # a wrong setting is refused before any work
     file = folder / f"{name}.py"
-    found = entry is not None and _unpack(entry, folder) and file.exists()
-    if not found:
+    (folder / "__pycache__").mkdir()  # if numba failed to make it, it would write somewhere else
+    archive = _intact_archive(entry, file.name) if entry else None
+    if archive:
+        archive.extractall(folder)
+    else:
         file.write_text(source, encoding="utf-8")
     os.utime(file, (0, 0))  # numba compares the time of the source with the one that it cached
+    _execute(name, file.read_text(encoding="utf-8"), str(file), cache=True)
+    if entry and not archive:
+        store.write(entry, _packed(folder))
+
+
+def _execute(name: str, source: str, file: str, cache: bool) -> None:
     module = sys.modules[name] = ModuleType(name)
-    vars(module).update(__file__=str(file), CACHE=True)
+    vars(module).update(__file__=file, CACHE=cache)
     elsewhere, numba.config.CACHE_DIR = numba.config.CACHE_DIR, ""
     try:
-        exec(compile(file.read_bytes(), str(file), "exec"), vars(module))
+        exec(compile(source, file, "exec"), vars(module))
     except BaseException:
         del sys.modules[name]
         raise
     finally:
         numba.config.CACHE_DIR = elsewhere
-    if entry is not None and not found:
-        packed = io.BytesIO()
-        with zipfile.ZipFile(packed, "w") as archive:
-            for path in sorted(folder.rglob("*.*")):
-                archive.writestr(path.relative_to(folder).as_posix(), path.read_bytes())
-        with suppress(RefcompError):  # a full or read-only cache only costs time
-            write_atomically(entry, packed.getvalue())
 
 
-def _unpack(entry: Path, folder: Path) -> bool:
+def _packed(folder: Path) -> bytes:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for path in sorted(folder.rglob("*.*")):
+            archive.writestr(path.relative_to(folder).as_posix(), path.read_bytes())
+    return packed.getvalue()
+
+
+def _intact_archive(entry: Path, member: str) -> zipfile.ZipFile | None:
     try:
-        with zipfile.ZipFile(entry) as archive:
-            if archive.testzip() is not None:
-                return False
-            archive.extractall(folder)
+        archive = zipfile.ZipFile(io.BytesIO(store.read(entry)))
+        return archive if archive.testzip() is None and member in archive.namelist() else None
     except Exception:  # missing or damaged, in whichever way: compile it again
-        return False
-    return True
-
-
-def _entry(digest: str) -> Path | None:
-    """An entry holds code and pickles, so a folder that others can write to is not used."""
-    folder = cache_folder() / "kernels"
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
-    except OSError:
         return None
-    private = os.name != "posix" or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
-    return folder / f"{digest}.zip" if private else None

@@ -35,12 +35,12 @@ def cache(filled, tmp_path):
 
 
 def test_a_later_process_compiles_nothing(cache, tmp_path):
-    assert [path.suffix for path in (cache / "kernels").iterdir()] == [".zip", ".zip"]
+    assert sorted(path.suffix for path in (cache / "kernels").iterdir()) == ["", ".zip", ".zip"]
     assert run_python(tmp_path, COUNT_COMPILES, REFCOMP_CACHE_DIR=cache) == "cached"
 
 
 def test_damaged_entries_are_compiled_again_and_repaired(cache, tmp_path):
-    first, second = (cache / "kernels").iterdir()
+    first, second = cache.glob("kernels/*.zip")
     first.write_bytes(first.read_bytes()[:-100])
     data = bytearray(second.read_bytes())
     data[len(data) // 2 : len(data) // 2 + 64] = b"\xcc" * 64
@@ -50,7 +50,7 @@ def test_damaged_entries_are_compiled_again_and_repaired(cache, tmp_path):
 
 
 def test_a_read_only_cache_is_still_read(cache, tmp_path):
-    min((cache / "kernels").iterdir(), key=os.path.getsize).unlink()
+    min(cache.glob("kernels/*.zip"), key=os.path.getsize).unlink()
     # Permissions do not stop root, so the refusal comes from the system call itself.
     refusing = """
     import os
@@ -60,7 +60,7 @@ def test_a_read_only_cache_is_still_read(cache, tmp_path):
         real(source, target)
     os.replace = refuse"""
     assert run_python(tmp_path, refusing + COUNT_COMPILES, REFCOMP_CACHE_DIR=cache) == "compiled"
-    assert len(list((cache / "kernels").iterdir())) == 1
+    assert sorted(path.suffix for path in (cache / "kernels").iterdir()) == ["", ".zip"]
 
 
 def test_a_cache_that_cannot_exist_only_costs_time(tmp_path):
@@ -72,3 +72,30 @@ def test_a_cache_that_others_can_write_is_not_trusted(cache, tmp_path):
     (cache / "kernels").chmod(0o777)
     expected = "compiled" if os.name == "posix" else "cached"
     assert run_python(tmp_path, COUNT_COMPILES, REFCOMP_CACHE_DIR=cache) == expected
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it limits the size of files")
+@pytest.mark.parametrize("room, warm", [(0, False), (3000, False), (3000, True)])
+def test_a_full_temporary_folder_only_costs_time(cache, tmp_path, room, warm):
+    """With no room there is no temporary folder at all. With some, numba's files are cut short."""
+    full = f"""
+    import resource, sys
+    sys.dont_write_bytecode = True
+    resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"""
+    folder = cache if warm else tmp_path / "cold"
+    before = {path: path.read_bytes() for path in folder.rglob("*.zip")}
+    assert run_python(tmp_path, full + COUNT_COMPILES, REFCOMP_CACHE_DIR=folder) == "compiled"
+    assert {path: path.read_bytes() for path in folder.rglob("*.zip")} == before
+
+
+def test_numba_switched_off_is_named(tmp_path):
+    code = """
+    import numpy as np, refcomp as rc
+    graph = rc.trace(np.negative, np.ones(2))
+    try:
+        rc.compile(graph)
+    except rc.RefcompError as error:
+        print(error, rc.interpret(graph, np.ones(2)))
+    """
+    printed = run_python(tmp_path, code, NUMBA_DISABLE_JIT=1)
+    assert printed.startswith("NUMBA_DISABLE_JIT is set") and printed.endswith("[-1. -1.]")
