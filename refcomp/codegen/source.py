@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from refcomp.codegen import coalesce
 from refcomp.codegen.names import RESERVED, short
 from refcomp.ir.builder import Names
 from refcomp.loops.elements import identifier
@@ -25,7 +26,8 @@ from refcomp.loops.statements import Block, For, If, Local, Store, stores, walk
 
 
 def kernel_source(routine: Routine, name: str, comments: Sequence[str] = ()) -> str:
-    writer = _Writer(routine)
+    block = expand(routine.block)
+    writer = _Writer(routine, too_deep=coalesce.depth(block) > coalesce.MOST_DEPTH)
     for position, buffer in enumerate(routine.buffers):
         dtype, note = buffer.type.dtype, f"{buffer.type}"
         writer.line(f'{writer.declare(buffer)} = pointer(args[{position}], "{dtype}")  # {note}')
@@ -33,7 +35,8 @@ def kernel_source(routine: Routine, name: str, comments: Sequence[str] = ()) -> 
         writer.line(
             f"{writer.scratch} = args[{len(routine.buffers)}] + task_id * {routine.scratch_bytes}"
         )
-    writer.block(expand(routine.block))
+    writer.block(block)
+    coalesce.require_shallow(writer.scopes[0].lines, name)
     # ascii() keeps a user's text on one line, inside its comment.
     header = [f"# {ascii(comment)[1:-1]}" for comment in comments]
     header += ["@kernel(cache=CACHE)"]
@@ -51,8 +54,9 @@ class _Scope:
 
 
 class _Writer:
-    def __init__(self, routine: Routine) -> None:
+    def __init__(self, routine: Routine, too_deep: bool = False) -> None:
         self.routine, self.names = routine, Names(RESERVED)
+        self.too_deep = too_deep
         self.scopes = [_Scope()]
         self.buffers: dict[Buffer, str] = {}
         self.scratch = self.names.fresh("scratch")
@@ -77,8 +81,19 @@ class _Writer:
     def nested(self, header: str, body: Block, **variables: str) -> None:
         self.scopes.append(_Scope(variables=variables))
         self.block(body)
+        self.close(header)
+
+    def close(self, header: str) -> None:
         inner = self.scopes.pop().lines or ["pass"]
         self.scopes[-1].lines += [f"{header}:", *(f"    {line}" for line in inner)]
+
+    def coalesced(self, loops: list[Loop], body: Block) -> None:
+        counter = self.names.fresh(identifier(f"{loops[0].name}_to_{loops[-1].name}"))
+        self.scopes.append(_Scope())
+        for loop, digit in zip(loops, coalesce.digits(counter, loops), strict=True):
+            self.scopes[-1].variables[loop.name] = self.bind(loop.name, digit)
+        self.block(body)
+        self.close(f"for {counter} in range({math.prod(loop.extent for loop in loops)})")
 
     def block(self, block: Block) -> None:
         for statement in block:
@@ -87,6 +102,8 @@ class _Writer:
                     self.vector = loop
                     self.block(body)
                     self.vector = None
+                case For() if self.too_deep and len(coalesce.outer_loops(statement)[0]) > 1:
+                    self.coalesced(*coalesce.outer_loops(statement))
                 case For(loop, body, stops):
                     name = self.names.fresh(identifier(loop.name))
                     self.nested(
