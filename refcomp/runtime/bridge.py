@@ -7,22 +7,17 @@ variable, which is why a PyTorch tensor, a NumPy view of it and a slice of that 
 
 from __future__ import annotations
 
-import weakref
-from bisect import bisect_left, insort
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from refcomp.ir import Graph
 from refcomp.ir.errors import InputError
 from refcomp.ir.inputs import bind_inputs
-from refcomp.ir.types import Array
+from refcomp.runtime.dlpack import as_view
 
 # None of these can change between the push and the run.
 SCALARS = (bool, int, float, complex, str, bytes, type(None), np.number, np.bool_)
@@ -30,57 +25,6 @@ SCALARS = (bool, int, float, complex, str, bytes, type(None), np.number, np.bool
 
 def is_array(thing: Any) -> bool:
     return hasattr(thing, "__dlpack__")
-
-
-def as_view(array: Any, what: str) -> Array:
-    """A NumPy array on the same memory, which keeps that memory alive."""
-    if isinstance(array, np.ndarray):
-        return array
-    try:
-        return np.from_dlpack(array)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"{what} cannot be shared by DLPack: {error}") from None
-
-
-@dataclass(frozen=True, eq=False)
-class Region:
-    """The addresses from an array's first byte to its last. It holds the array, to pin them."""
-
-    low: int
-    high: int
-    array: Array
-
-
-class Regions:
-    """The regions that are in use, by address. One is forgotten when nothing else refers to it."""
-
-    def __init__(self) -> None:
-        self._known: list[tuple[int, weakref.ref[Region]]] = []
-        self._longest = self._sweep_at = 0
-
-    def find(self, array: Array) -> tuple[Region, list[Region]]:
-        """The array's own region, and every region that overlaps it, itself included."""
-        low, high = byte_bounds(array) if array.size else (0, 0)
-        first = bisect_left(self._known, low - self._longest, key=itemgetter(0))
-        last = bisect_left(self._known, high, key=itemgetter(0))
-        near = [region for _, ref in self._known[first:last] if (region := ref())]
-        self._known[first:last] = [(region.low, weakref.ref(region)) for region in near]
-        overlapping = [region for region in near if region.high > low]
-        for region in overlapping:
-            if (region.low, region.high) == (low, high):
-                return region, overlapping
-        own = Region(low, high, array)
-        self._add(own)
-        return own, [own, *overlapping]
-
-    def _add(self, region: Region) -> None:
-        if len(self._known) >= self._sweep_at:
-            alive = [other for _, ref in self._known if (other := ref())]
-            self._known = [(r.low, weakref.ref(r)) for r in alive]
-            self._longest = max((r.high - r.low for r in alive), default=0)
-            self._sweep_at = 2 * len(alive) + 64
-        insort(self._known, (region.low, weakref.ref(region)), key=itemgetter(0))
-        self._longest = max(self._longest, region.high - region.low)
 
 
 def wrap(
@@ -113,6 +57,9 @@ def wrap(
             raise InputError(
                 f"reads lists position {max(read)}, but {title} got {len(args)} arguments"
             )
+        elif convert is np.from_dlpack:  # the views are just that, without its false read-only flag
+            given = [np.asarray(views[i]) if i in views else a for i, a in enumerate(args)]
+            call = partial(fn, *given, **options)
         else:
             given = [convert(a) if convert and i in views else a for i, a in enumerate(args)]
             call = partial(fn, *given, **options)

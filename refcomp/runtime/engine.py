@@ -22,7 +22,9 @@ from typing import Any, Self, TypeAlias
 
 from refcomp.events import LISTENERS, announce
 from refcomp.ir.errors import InputError, RefcompError
-from refcomp.runtime import bridge
+from refcomp.runtime import bridge, forks  # noqa: F401  (`forks` registers its hooks)
+from refcomp.runtime.dlpack import as_view
+from refcomp.runtime.regions import Region, Regions
 from refcomp.streams.schedulers import require_count
 
 __all__ = ["Engine", "EngineError", "Variable"]
@@ -40,7 +42,7 @@ class Variable:
     name: str = ""
 
 
-_Key: TypeAlias = Variable | bridge.Region
+_Key: TypeAlias = Variable | Region
 
 
 @dataclass(eq=False)
@@ -79,7 +81,7 @@ class Engine:
         self._readers: dict[_Key, set[_Task]] = {}
         self._spoiled: dict[_Key, _Failure] = {}
         self._unraised: set[_Failure] = set()
-        self._regions = bridge.Regions()
+        self._regions = Regions()
         self._pushed = 0
         self._closed = self._announced = False
         self._process, self._local = os.getpid(), threading.local()
@@ -319,7 +321,7 @@ class Engine:
         checked = []
         for thing in things if several else [things]:
             if bridge.is_array(thing):
-                thing = bridge.as_view(thing, f"the {type(thing).__name__}")
+                thing = as_view(thing, f"the {type(thing).__name__}")
             elif not isinstance(thing, Variable):
                 raise InputError(
                     f"the engine tracks arrays and what engine.variable() returns, "

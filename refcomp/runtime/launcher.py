@@ -1,8 +1,9 @@
 """Starting a walker safely, whatever numba's threading layer is.
 
-- The `workqueue` layer aborts the process if two threads launch at once. So only one call launches
-  at a time, and any other runs its tasks in order on its own thread: the cores are busy anyway.
-- Under `omp`, a forked child is killed when it launches. So a child never does.
+- Only one call launches at a time. Any other runs its tasks in order on its own thread: the cores
+  are busy anyway.
+- A forked child that inherits OpenMP never launches. See `forks.py`.
+- The `workqueue` layer is not safe between threads, so `pool.py` stands in for it.
 """
 
 from __future__ import annotations
@@ -12,26 +13,19 @@ import functools
 import os
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 
 from refcomp.codegen.cache import load_module
-from refcomp.runtime import walkers
+from refcomp.runtime import forks, pool, walkers
 from refcomp.runtime.tables import Workspace
 
+# A child that is forked amid a launch finds this held for good, and so stays out of a threading
+# layer that was caught halfway.
 _launching = threading.Lock()
-
-
-def _never_launch() -> None:
-    global _launching
-    _launching = threading.Lock()
-    if "numba.np.ufunc.omppool" in sys.modules:
-        _launching.acquire()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_never_launch)
 
 
 def _address(function: Any) -> int:
@@ -51,39 +45,52 @@ def serial_walker() -> Any:
 
 
 @functools.cache
-def parallel_walker() -> tuple[Any, int]:
-    """The launcher, and the address of the function by which a thread offers up its core."""
-    # Two OpenMP threads that spin on one core take 8 ms to meet. Waking a sleeper takes 20 µs.
-    unset = "OMP_WAIT_POLICY" not in os.environ
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-    try:
-        numba.get_num_threads()  # starts the threading layer, which reads the variable once
-    finally:
-        if unset:
-            del os.environ["OMP_WAIT_POLICY"]
+def parallel_walker() -> Callable[[Workspace, int, int], Any]:
+    """A function of a workspace, a number of workers and a clock."""
     if sys.platform == "win32":
-        pause = ctypes.windll.kernel32.SwitchToThread
+        pause = _address(ctypes.windll.kernel32.SwitchToThread)
     else:
-        pause = ctypes.CDLL(None).sched_yield
-    return load_module(walkers.PARALLEL).launcher, _address(pause)
+        pause = _address(ctypes.CDLL(None).sched_yield)  # by this a thread offers up its core
+    if _start_threading_layer() == "workqueue":
+        pool.walker()
+        pool.helpers()
+        return functools.partial(pool.launch, pause=pause)
+    launcher = load_module(walkers.PARALLEL).launcher
 
-
-def available_workers(threads: int) -> int:
-    return min(threads, int(numba.config.NUMBA_NUM_THREADS))
-
-
-def walk(w: Workspace, workers: int, clock: int = 0) -> Any:
-    """Run every launch of a workspace. The result is 0 unless a task failed."""
-    tables = w.launches, w.tasks, w.args, w.holes, w.arrays, clock
-    if workers == 1 or not _launching.acquire(blocking=False):
-        return serial_walker()(*tables)
-    try:
-        launcher, pause = parallel_walker()
+    def launch(w: Workspace, workers: int, clock: int) -> Any:
+        tables = w.launches, w.tasks, w.args, w.holes, w.arrays, clock
         before = numba.get_num_threads()  # this setting belongs to the calling thread
         numba.set_num_threads(workers)
         try:
             return launcher(*tables, w.waits, w.heads, w.counters, pause)
         finally:
             numba.set_num_threads(before)
+
+    return launch
+
+
+def _start_threading_layer() -> str:
+    """Two OpenMP threads that spin on one core take 8 ms to meet. Waking a sleeper takes 20 µs."""
+    with global_compiler_lock:  # which a fork waits for
+        unset = "OMP_WAIT_POLICY" not in os.environ
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+        try:
+            numba.get_num_threads()  # starts the threading layer, which reads the variable once
+        finally:
+            if unset:
+                del os.environ["OMP_WAIT_POLICY"]
+    return str(numba.threading_layer())
+
+
+def available_workers(threads: int) -> int:
+    return 1 if forks.inherited_openmp else min(threads, int(numba.config.NUMBA_NUM_THREADS))
+
+
+def walk(w: Workspace, workers: int, clock: int = 0) -> Any:
+    """Run every launch of a workspace. The result is 0 unless a task failed."""
+    if workers == 1 or forks.inherited_openmp or not _launching.acquire(blocking=False):
+        return serial_walker()(w.launches, w.tasks, w.args, w.holes, w.arrays, clock)
+    try:
+        return parallel_walker()(w, workers, clock)
     finally:
         _launching.release()

@@ -58,7 +58,7 @@ def run_in_order(launches, tasks, args, holes, arrays, clock):
     return 0
 """
 
-PARALLEL = f"""\
+WORKER = f"""\
 {_SHARED}
 
 from numba import int64, prange
@@ -100,7 +100,10 @@ def work(worker, all_heads, launches, tasks, args, waits, claimed, ended, clock,
                 break
         if idle > SPINS:
             call_address(pause)
+"""
 
+PARALLEL = f"""\
+{WORKER}
 
 @njit(
     f"int64({{TABLES}}, int64, int64[::1], int64[:, ::1], int64[::1], int64)",

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import run_python
 
+WORKQUEUE = {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": 2}
 SETUP = """
     import numpy as np, numba, refcomp as rc
 
@@ -51,3 +52,48 @@ def test_the_interpreter_does_not_import_numba(tmp_path):
     print("numba" in sys.modules, "onnx" in sys.modules)
     """
     assert run_python(tmp_path, code) == "False False"
+
+
+def test_a_program_runs_beside_a_users_parallel_kernel_under_workqueue(tmp_path):
+    code = """
+    from refcomp.codegen.intrinsics.system import increment, observe
+
+    @numba.njit(parallel=True, nogil=True)
+    def occupy(flags):  # it stays inside numba's threading layer until it is told to leave
+        for i in numba.prange(2):
+            increment(flags, 0)
+            while observe(flags, 1) == 0:
+                pass
+
+    def beside():
+        while flags[0] == 0:
+            pass
+        try:
+            print(check(1))
+        finally:
+            flags[1] = 1
+
+    flags = np.zeros(2, np.int64)
+    with rc.Engine(workers=2) as engine:
+        engine.wrap(occupy)(flags)
+        engine.push(beside)
+    """
+    assert run_python(tmp_path, SETUP + code, **WORKQUEUE) == "True"
+
+
+def test_under_workqueue_the_work_is_shared_and_failures_are_raised(tmp_path):
+    code = """
+    def workers_of_a_call():
+        with rc.events.listening(lambda event: None):  # so that each task records its worker
+            program(x)
+        return set(program._idle[-1].tasks[:, 1].tolist())
+
+    print(any(workers_of_a_call() == {0, 1} for _ in range(2000)))
+    ids = np.array([0] * 599 + [600])
+    lookup = rc.compile(rc.trace(lambda x, ids: x[ids], x, ids), threads=2)
+    try:
+        lookup(x, ids)
+    except rc.OutOfRange:
+        print((lookup(x, ids * 0) == x[0]).all())
+    """
+    assert run_python(tmp_path, SETUP + code, **WORKQUEUE).split() == ["True", "True"]
