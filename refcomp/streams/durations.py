@@ -42,7 +42,15 @@ def _durations(table: Any) -> dict[str, float]:
         )
     if isinstance(table.get("format"), str):  # an op that is named "format" has a number here
         return _from_profile(table)
+    sections = table["profiler"] if _is_section(table.get("profiler")) else table
+    if _is_section(sections.get("device")):  # MegEngine's sections, with no heading
+        return _from_profile({**sections, "format": PROFILE_FORMAT, "version": PROFILE_VERSION})
     return {name: _milliseconds(name, entry) for name, entry in table.items()}
+
+
+def _is_section(entry: Any) -> bool:
+    """As opposed to the duration of an op that has a section's name."""
+    return isinstance(entry, Mapping) and "ms_per_iter" not in entry
 
 
 def _milliseconds(name: Any, entry: Any) -> float:

@@ -16,6 +16,7 @@ PROFILE = {
     "version": 1,
     "device": {n: {"0": {"start": 0, "kern": 2, "end": 2 + ms / 1000}} for n, ms in MS.items()},
 }
+SECTIONS = {"device": PROFILE["device"], "host": {}, "opr_footprint": {}, "opr_internal_pf": {}}
 
 
 def test_a_diamond():
@@ -55,7 +56,7 @@ def test_a_graph_with_no_ops():
     assert (t.critical_path, t.critical_time, t.total, t.p95) == ((), 0, 0, 0)
 
 
-@pytest.mark.parametrize("table", [MS, AIT, PROFILE])
+@pytest.mark.parametrize("table", [MS, AIT, PROFILE, SECTIONS, {"profiler": SECTIONS}])
 def test_every_form_of_durations(table, tmp_path):
     path = tmp_path / "times.json"
     path.write_text(json.dumps(table), encoding="utf-16")
