@@ -70,7 +70,7 @@ class Program:
         return f"{joined_source(self._functions) or 'CACHE = False'}\n\n{walker}"
 
     def kernel_source(self, name: str) -> str:
-        """The functions of one kernel. A kernel that equals an earlier one shares its functions."""
+        """The functions of one kernel, with a note if it shares an earlier kernel's code."""
         if name not in self.plan.nests:
             raise InputError(f"no kernel is named {name}. They are: {', '.join(self.plan.nests)}")
         return source_of_kernel(self.plan, self._functions, name)

@@ -22,6 +22,7 @@ from refcomp.tracing.tracer import (
     emit,
     implements,
     lift,
+    promote,
     write_into,
 )
 
@@ -172,6 +173,8 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     if a.dtype.kind in "iu":  # a Python bound beyond the dtype's range clips nothing
         low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
         high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
+    if low is not None and high is not None:
+        a, low, high = promote(a, low, high)  # all three at once: a Python bound then stays weak
     a = a if low is None else np.maximum(a, low)
     return a if high is None else np.minimum(a, high)
 

@@ -17,7 +17,8 @@ from refcomp.ir.types import Array
 from refcomp.tracing.places import MISSING, Place
 from refcomp.tracing.trees import exact
 
-SAMPLED_ELEMENTS = 1024  # comparing all of a weight would cost as much as the call that uses it
+MOST_COMPARED = 1024  # elements; comparing a whole weight would cost as much as using it
+SAMPLED_ELEMENTS = 128
 _VALUES = (int, float, complex, str, bytes, tuple, frozenset, slice, range, np.generic, np.dtype)
 
 
@@ -66,7 +67,7 @@ def _key(value: Any) -> Hashable:
 def _sample(array: Array) -> Array:
     """A view of a small array whole, or of a grid of a large one's elements."""
     view = np.asarray(array)
-    while view.size > SAMPLED_ELEMENTS:
+    while array.size > MOST_COMPARED and view.size > SAMPLED_ELEMENTS:
         longest = view.shape.index(max(view.shape))
         view = view[(slice(None),) * longest + (slice(None, None, 2),)]
     return view

@@ -42,6 +42,8 @@ def _spelled_out(key: Any, shape: Shape) -> list[Any]:
                 )
             entries.append(lift(entry))
         elif (array := np.asarray(entry)).dtype == bool:
+            if not array.ndim:
+                raise IndexError("a bare True or False is no index; use None to add an axis")
             for positions, extent in zip(np.nonzero(array), array.shape, strict=True):
                 entries.append(positions)
                 mask_extents[id(positions)] = extent

@@ -132,7 +132,7 @@ class Search:
         if len(items) > MOST_ITEMS:
             return
         if isinstance(items, set):
-            members = partial(frozenset, items)
+            members: Callable[[], Any] = partial(frozenset, items)
             self.places.append(Place(path, (id(items), set), members, on_object, True))
         else:
             for key in list(items) if isinstance(items, dict) else range(len(items)):
@@ -141,10 +141,10 @@ class Search:
     def _visit_attributes(self, path: str, owner: Any) -> None:
         classes = (owner if isinstance(owner, type) else type(owner)).__mro__
         own = {} if isinstance(owner, type) else getattr(owner, "__dict__", {})
-        names = {name for name in own if self._is_read(name)}
+        defaults = {name: MISSING for name in own if self._is_read(name)}
         on_object = not isinstance(owner, ModuleType)  # a module's attributes are its globals
         self._follow(path, own.get("__wrapped__"))
-        for class_ in filter(self._is_users, classes):
+        for class_ in filter(self._is_users, reversed(classes)):
             for name, member in vars(class_).items():
                 if isinstance(member, MemberDescriptorType):  # one of its __slots__
                     if self._is_read(name):
@@ -156,10 +156,11 @@ class Search:
                 elif self._is_read(name):
                     read = partial(vars(class_).get, name, MISSING)
                     self._add(f"{class_.__name__}.{name}", class_, name, read, True)
-                    names.add(name)  # the instance may come to hide it
+                    # The instance may come to hide a value, or to hold a cached property's.
+                    defaults[name] = MISSING if hasattr(member, "__get__") else member
         if not isinstance(owner, type):
-            for name in sorted(names):
-                self._add(f"{path}.{name}", owner, name, partial(own.get, name, MISSING), on_object)
+            for name, default in defaults.items():
+                self._add(f"{path}.{name}", owner, name, partial(own.get, name, default), on_object)
 
     def _add(
         self, path: str, owner: Any, key: Any, read: Callable[[], Any], on_object: bool

@@ -32,6 +32,8 @@ def _total_dtype(x: Tracer, dtype: Any) -> Any:
 
 
 def _float_dtype(x: Tracer, dtype: Any) -> Any:
+    if dtype is not None and np.dtype(dtype).kind != "f":
+        raise TypeError(f"it works in floats, not in {np.dtype(dtype)}")
     return dtype or (x.dtype if x.dtype.kind == "f" else np.float64)
 
 
@@ -156,8 +158,10 @@ def _define_widening(name: str) -> None:
     """With `out=`, NumPy works in a dtype that holds both the operand's and the result's."""
 
     def widened(out: DType, a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Tracer:
-        own = _float_dtype(a, None) if name in ("mean", "var", "std") else a.dtype
-        return cast(HANDLERS[name](a, axis, dtype or np.result_type(own, out), **options), out)
+        averages = name in ("mean", "var", "std")
+        own = _float_dtype(a, None) if averages else a.dtype
+        result = HANDLERS[name](a, axis, dtype or np.result_type(own, out), **options)
+        return lift(result) if averages else cast(result, out)
 
     WIDENED_BY_OUT[name] = WIDENED_BY_OUT[getattr(np, name)] = widened
 

@@ -48,7 +48,7 @@ def exact(value: Any, depth: int = MOST_DEPTH) -> Hashable:
     >>> (2, 0.0) == (2.0, -0.0), exact((2, 0.0)) == exact((2.0, -0.0))
     (True, False)
     """
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _SIMPLE or kind.__eq__ is object.__eq__:
         return kind, value
     if isinstance(value, float | complex | slice | range | Decimal | np.generic):
