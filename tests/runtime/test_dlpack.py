@@ -10,20 +10,23 @@ import refcomp as rc
 
 class Versioned:
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
 
 
-class Unversioned:
+class Unversioned(Versioned):
     """A library from before DLPack 1.0."""
-
-    def __init__(self, array):
-        self.array, self.__dlpack_device__ = array, array.__dlpack_device__
 
     def __dlpack__(self, stream=None):
         return self.array.__dlpack__()
 
 
-class IgnoresVersions(Unversioned):
+class IgnoresVersions(Versioned):
     def __dlpack__(self, **options):
         return self.array.__dlpack__()
 
