@@ -7,7 +7,6 @@ import pytest
 import refcomp as rc
 from refcomp import disk
 from refcomp.files import LOADED_SUFFIXES, OTHER_ONNX_SUFFIXES, SUFFIXES
-from refcomp.onnx import to_model
 from tests.onnx.models import F, model
 
 
@@ -125,8 +124,9 @@ ONNX_TEXTS = [".onnxtxt", ".textproto", ".json"]
 
 
 @pytest.fixture
-def onnx_path(request, graph, tmp_path):
-    onnx.save(to_model(graph), found := tmp_path / f"m{request.param}", ONNX_FORMS[request.param])
+def onnx_path(request, tmp_path):
+    scaled = model("(float[3] x) => (float[3] y) <float[3] w={1,2,3}>", "z = Mul(x, w) y = Relu(z)")
+    onnx.save(scaled, found := tmp_path / f"m{request.param}", ONNX_FORMS[request.param])
     return found
 
 

@@ -46,7 +46,8 @@ class DataFolder:
         if Path(location).anchor or ".." in Path(location).parts:
             raise ValueError(f"its data must lie inside the model's folder, not at {location}")
         path = Path(os.path.realpath(self.path / location))
-        if not any(map(path.is_relative_to, (os.path.realpath(self.path), *self.stores))):
+        allowed = (Path(os.path.realpath(self.path)), *self.stores)
+        if not any(map(path.is_relative_to, allowed)):
             raise ValueError(f"{location} links to outside the model's folder. Copy the file in.")
         if not path.is_file():
             raise ValueError(f"its data file {location} is missing from the model's folder")
