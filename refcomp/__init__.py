@@ -1,5 +1,6 @@
 """refcomp: a tensor compiler that you can read in a weekend."""
 
+import refcomp.startup as _startup  # noqa: F401  (first, for Ctrl-C during the imports below)
 from refcomp import events, layout, loops, nn, passes, profiler, report, streams
 from refcomp.api import jit
 from refcomp.compiler import OBSERVERS as _OBSERVERS

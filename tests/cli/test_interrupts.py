@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -82,3 +83,17 @@ def test_ctrl_c_in_a_cold_compile(tmp_path, moment):
 @pytest.mark.parametrize("function", ["in_a_destructor", "turned_into_an_error"])
 def test_ctrl_c_that_other_code_swallows(tmp_path, function):
     assert_ends_cleanly(tmp_path, function)
+
+
+@pytest.mark.parametrize("program", [None, [Path(sys.executable).with_name("refcomp")]])
+@pytest.mark.parametrize("moment", ["numpy:<module>", "typer:<module>"])
+def test_ctrl_c_while_the_package_is_imported(tmp_path, moment, program):
+    assert_ends_cleanly(tmp_path, moment=moment, program=program)
+
+
+def test_a_library_user_keeps_their_own_ctrl_c():
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import refcomp\n"
+        "assert signal.getsignal(signal.SIGINT) is signal.default_int_handler"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
