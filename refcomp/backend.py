@@ -7,6 +7,7 @@ for each set of input shapes, and for each value of the inputs that decide a sha
 from __future__ import annotations
 
 import functools
+import os
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -47,12 +48,12 @@ class PreparedModel(base.BackendRep):
         self._programs: KeptPrograms[Callable[..., Any]] = KeptPrograms(
             f"the model {model.graph.name}".strip()
         )
-        self._lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}  # by process: a fork may copy one that is held
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Run on a list of arrays, or a mapping by name. Results index by position or by name."""
         arrays = self._checked(inputs)
-        with self._lock:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
             program = self._program(arrays)
             data = [array for name, array in arrays.items() if name not in self._deciding]
         results = program(*data)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import threading
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -35,15 +34,15 @@ class KeptPrograms(Generic[Entry]):
     """A cache that drops the least recently used, and warns once if it keeps missing.
 
     The newest program always stays. What the others hold beyond it is at most `REFCOMP_KEPT_MB`.
+    Each operation on its dict is atomic, so it needs no lock, which a fork could leave held.
     """
 
     def __init__(self, title: str) -> None:
         self._title = title
         self._kept: dict[Hashable, _Kept[Entry]] = {}
         self._clock = itertools.count()
-        self._compiles = 0
+        self._compiles = itertools.count()
         self._last_described: Mapping[str, str] = {}
-        self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> Entry | None:
         kept = self._kept.get(key)
@@ -59,13 +58,11 @@ class KeptPrograms(Generic[Entry]):
 
         `described` says what the program was made for, such as `{"x": "float32[4,8]"}`.
         """
-        with self._lock:
-            self._kept[key] = newest = _Kept(entry, _memory(program), next(self._clock))
-            self._drop_oldest(newest)
-            before, self._last_described = self._last_described, described
-            self._compiles += 1
-            too_often = self._compiles == QUIET_COMPILES + 1
-        if too_often:
+        is_new = key not in self._kept  # two threads may have compiled it at once
+        self._kept[key] = newest = _Kept(entry, _memory(program), next(self._clock))
+        self._drop_oldest(newest)
+        before, self._last_described = self._last_described, described
+        if is_new and next(self._compiles) == QUIET_COMPILES:
             warn(
                 f"{self._title} has been compiled {QUIET_COMPILES + 1} times, "
                 f"most recently because {_changes(before, described)}",
@@ -75,17 +72,16 @@ class KeptPrograms(Generic[Entry]):
 
     def alias(self, new_key: Hashable, key: Hashable) -> None:
         """Let a second key find what `key` finds."""
-        with self._lock:
-            if key in self._kept:
-                self._kept[new_key] = self._kept[key]
+        if kept := self._kept.get(key):
+            self._kept[new_key] = kept
 
     def _drop_oldest(self, newest: _Kept[Entry]) -> None:
         budget, counted = _budget_bytes(), set(newest.memory)
-        for key, kept in sorted(self._kept.items(), key=lambda item: -item[1].last_use):
+        for key, kept in sorted(self._kept.copy().items(), key=lambda item: -item[1].last_use):
             budget -= sum(size for block, size in kept.memory.items() if block not in counted)
             counted.update(kept.memory)
             if budget < 0 and kept is not newest:
-                del self._kept[key]
+                self._kept.pop(key, None)
 
 
 def _memory(program: Program | Graph) -> dict[int, int]:

@@ -14,6 +14,7 @@ from refcomp.loops.statements import Block, Local, phases, stores, walk
 
 MOST_STACK_BYTES = 2048  # a larger local goes in the workspace: threads' stacks can be small
 ALIGNMENT = 64
+MOST_EARLY_GROWTH = 1 << 24  # elements that compiling may make beyond a padded copy of the weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +38,19 @@ class Routine:
 
 def routines(stages: Stages) -> list[Routine]:
     found, packed = [], set[Buffer]()
+    constants = {load.buffer for stage in stages for load in stage.loads if load.buffer.is_constant}
+    most_packed = 2 * sum(buffer.type.size for buffer in constants) + MOST_EARLY_GROWTH
     for stage, block in phases(stages):
         routine = _routine(stage, block)
         fixed = all(buffer.is_constant or buffer in packed for buffer in routine.buffers[:-1])
-        if fixed and not routine.failures and not routine.scratch and stage is not stages[-1]:
+        small = stage.buffer.type.size <= most_packed
+        if (
+            fixed
+            and small
+            and not routine.failures
+            and not routine.scratch
+            and stage is not stages[-1]
+        ):
             routine = replace(routine, early=True)
             packed.add(stage.buffer)
         found.append(routine)

@@ -100,11 +100,9 @@ def average_pool(x: Any, ceil_mode: bool, count_padding: bool, **window: Any) ->
         low, high = 0, x.shape[axis + 2]
         if count_padding:  # but never what ceil mode added
             low, high = -before, high + after
-        counts = np.zeros(len(starts), x.dtype)
-        for cell in range(window["size"][axis]):
-            position = starts + cell * window["dilation"][axis]
-            counts += (low <= position) & (position < high)
-        along_axes.append(counts)
+        cells_before = np.ceil((np.array([[low], [high]]) - starts) / window["dilation"][axis])
+        first, stop = cells_before.clip(0, window["size"][axis])
+        along_axes.append((stop - first).astype(x.dtype))
     if all(counts.min() == counts.max() for counts in along_axes):
         return total / math.prod(counts[0] for counts in along_axes)
     return total / functools.reduce(np.multiply.outer, along_axes)[None, None]

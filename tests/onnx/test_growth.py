@@ -23,6 +23,7 @@ def test_doubling_a_constant_32_times(tmp_path, step):
     source = f"""
         import refcomp as rc
         graph = rc.load({path!r})
+        rc.compile(graph)
         for apply in rc.passes.DEFAULT:
             graph = apply(graph)
         print(graph.outputs[0].size, sum(value.data.nbytes for value in graph.constants) < 1 << 25)
