@@ -1,11 +1,12 @@
 """refcomp: a tensor compiler that you can read in a weekend."""
 
 import refcomp.startup as _startup  # noqa: F401  (first, for Ctrl-C during the imports below)
-from refcomp import events, layout, loops, nn, passes, profiler, report, streams
+from refcomp import events, layout, loops, nn, passes, plan, profiler, report, streams
 from refcomp.api import jit
 from refcomp.compiler import OBSERVERS as _OBSERVERS
 from refcomp.compiler import compile
 from refcomp.difftest import check, fuzz
+from refcomp.engine import Engine, EngineError
 from refcomp.exports import export
 from refcomp.files import load, save
 from refcomp.interpreter import interpret
@@ -21,13 +22,17 @@ from refcomp.ir.errors import (
     TraceWarning,
     Unsupported,
 )
+from refcomp.moved import install as _keep_old_paths
 from refcomp.report.dumps import dump_if_asked as _dump_if_asked
+from refcomp.report.notebook import register as _register_displays
 from refcomp.report.profiling import profile
-from refcomp.runtime.engine import Engine, EngineError
+from refcomp.runtime import forks as _forks  # noqa: F401  (it registers its hooks)
 from refcomp.text import parse
 from refcomp.tracing import asarray, define_op, trace
 
 _OBSERVERS.append(_dump_if_asked)
+_register_displays()
+_keep_old_paths()
 
 __version__ = "0.1.0"
 __all__ = [
@@ -62,6 +67,7 @@ __all__ = [
     "nn",
     "parse",
     "passes",
+    "plan",
     "profile",
     "profiler",
     "report",

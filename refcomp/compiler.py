@@ -5,7 +5,8 @@
     streams, plan                             when each kernel runs, and where its buffers lie
     generate, compile                         numba source, then machine code
 
-One hook sees the result of every stage, and any stage can be replaced by name.
+One hook sees the result of every stage. Those in `STAGES` can be replaced by name, and `passes=`
+replaces the passes. Pins, source generation and numba itself are fixed.
 """
 
 from __future__ import annotations

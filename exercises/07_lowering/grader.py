@@ -7,7 +7,7 @@ from refcomp.course.plugs import lowering_stage
 from refcomp.loops.index import Index
 from refcomp.loops.stage import Apply, Instruction, Load, Reduction, Stage
 
-FORBIDDEN = ("refcomp.loops.lowering", "refcomp.loops.elements", "refcomp.loops.terms")
+FORBIDDEN = ("refcomp.loops.lowering",)
 READ_ABOVE = "you read a above its diagonal, where the grader has put NaN"
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import refcomp as rc
 from refcomp.course import TARGET, expect, expect_same, part, showing
 from refcomp.course.cases import compile_until, inputs_for, pick, random_order, random_shape, traced
-from refcomp.loops.legality import shared_element
+from refcomp.loops.steps.legality import shared_element
 
-FORBIDDEN = ("refcomp.loops.legality", "refcomp.loops.routine:task_slice")
+FORBIDDEN = ("refcomp.loops.steps.legality", "refcomp.loops.emit.routine:task_slice")
 
 
 def nests(rng, sizes):

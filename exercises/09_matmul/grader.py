@@ -4,7 +4,7 @@ import refcomp as rc
 from refcomp.course import TARGET, expect, expect_same, part, showing
 from refcomp.course.cases import check_compiled, inputs_for, pick, traced
 
-FORBIDDEN = ("refcomp.loops.default", "refcomp.loops.tiling", "refcomp.loops.streaming")
+FORBIDDEN = ("refcomp.loops.defaults",)
 
 
 def matmul(m, k, n):

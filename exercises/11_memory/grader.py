@@ -8,9 +8,9 @@ import refcomp as rc
 from refcomp.course import expect, part, showing
 from refcomp.course.cases import check_compiled, pick
 from refcomp.course.plugs import memory_stage
-from refcomp.streams import Lifetime, plan_memory
+from refcomp.plan import Lifetime, plan_memory
 
-FORBIDDEN = ("refcomp.streams.memory",)
+FORBIDDEN = ("refcomp.plan.memory",)
 
 
 def spell(buffers, after):

@@ -6,7 +6,7 @@ from refcomp.course.cases import compile_until, inputs_for, pick
 from refcomp.examples import load_example
 from refcomp.interpreter import evaluate
 
-FORBIDDEN = ("refcomp.runtime.engine",)
+FORBIDDEN = ("refcomp.engine.tasks",)
 
 
 def programs(rng):

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from refcomp.bench.timing import ROUNDS, alternating_seconds
 from refcomp.compiler import Schedule, compile
 from refcomp.difftest import Tolerance, judge
-from refcomp.difftest.rounding import ANY_ORDER, STRICT
+from refcomp.difftest.judging.rounding import ANY_ORDER, STRICT
 from refcomp.events import Event, listening
 from refcomp.ir import Graph
 from refcomp.ir.types import Array

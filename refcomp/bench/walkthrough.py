@@ -11,7 +11,7 @@ from typing import Any
 from refcomp.bench.timing import ROUNDS, alternating_seconds
 from refcomp.compiler import compile
 from refcomp.difftest import judge
-from refcomp.difftest.rounding import ANY_ORDER
+from refcomp.difftest.judging.rounding import ANY_ORDER
 from refcomp.examples import load_example
 from refcomp.ir.inputs import random_inputs
 from refcomp.loops import Nest, Target, lower

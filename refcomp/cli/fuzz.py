@@ -11,7 +11,7 @@ import typer
 from refcomp import difftest
 from refcomp.cli import models, output
 from refcomp.cli.sources import protecting
-from refcomp.difftest.targets import find_target
+from refcomp.difftest.campaigns.targets import find_target
 from refcomp.scripts import load_function, load_script, script_of
 
 

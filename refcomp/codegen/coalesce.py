@@ -15,15 +15,15 @@ import math
 
 from refcomp.ir.errors import Unsupported
 from refcomp.loops.stage import Loop
-from refcomp.loops.statements import Block, For, Statement, Store
+from refcomp.loops.statements import For, Statement, Statements, Store
 
 MOST_DEPTH = 20
 
 
-def depth(block: Block) -> int:
+def depth(statements: Statements) -> int:
     """How deeply its `for` statements will nest. A vector loop is not written as one."""
     return max(
-        (_is_written(s) + depth(s.body) for s in block if not isinstance(s, Store)), default=0
+        (_is_written(s) + depth(s.body) for s in statements if not isinstance(s, Store)), default=0
     )
 
 
@@ -31,13 +31,13 @@ def _is_written(statement: Statement) -> bool:
     return isinstance(statement, For) and statement.loop.kind != "vector"
 
 
-def outer_loops(statement: Statement) -> tuple[list[Loop], Block]:
+def outer_loops(statement: Statement) -> tuple[list[Loop], Statements]:
     """The perfectly nested loops that begin here and can become one, and the body of the last.
 
     An innermost loop is left alone, so that its iterations need no division.
     """
     loops: list[Loop] = []
-    body: Block = (statement,)
+    body: Statements = (statement,)
     while len(body) == 1 and isinstance(inner := body[0], For):
         if inner.loop.kind != "serial" or inner.stops or depth(inner.body) == 0:
             break

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from refcomp.codegen.cache import load_module
-from refcomp.codegen.names import form_of, function_name, imports, without_names
+from refcomp.codegen.names import function_name, imports, without_names
 from refcomp.codegen.source import kernel_source
 from refcomp.ir import Node
-from refcomp.ir.builder import Names
-from refcomp.loops.routine import Routine
+from refcomp.ir.names import Names
+from refcomp.loops.emit.routine import Routine
 from refcomp.plan import Launch, Plan
 
 MOST_ORIGINS = 6
@@ -33,14 +33,10 @@ class Function:
 def generate(plan: Plan) -> Mapping[Launch, Function]:
     nodes = {node.name: node for node in plan.graph.nodes}
     names, functions = Names(), {}
-    by_form: dict[Hashable, Function] = {}
-    by_key: dict[str, Function] = {}  # two forms may still give one text
+    by_key: dict[str, Function] = {}
     for launch in (*plan.setup, *plan.launches):
-        form = form_of(launch.routine)
-        if form not in by_form:
-            function = _write(launch.routine, nodes[launch.kernel], names)
-            by_form[form] = by_key.setdefault(function.key, function)
-        functions[launch] = by_form[form]
+        function = _write(launch.routine, nodes[launch.kernel], names)
+        functions[launch] = by_key.setdefault(function.key, function)
     return functions
 
 

@@ -7,7 +7,6 @@ computed again, and each line is written in the outermost block where it is vali
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,19 +14,19 @@ from typing import Any
 
 from refcomp.codegen import coalesce
 from refcomp.codegen.names import RESERVED, short
-from refcomp.ir.builder import Names
-from refcomp.loops.elements import identifier
-from refcomp.loops.expand import expand
+from refcomp.ir.names import Names, identifier
+from refcomp.loops.emit.expand import expand
+from refcomp.loops.emit.printer import INFIX, comparison
+from refcomp.loops.emit.registers import register_tile
+from refcomp.loops.emit.routine import Routine
 from refcomp.loops.index import Index, Var, spell_sum
-from refcomp.loops.printer import INFIX, comparison
-from refcomp.loops.routine import Routine
 from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Loop, Prefetch
-from refcomp.loops.statements import Block, For, If, Local, Store, stores, walk
+from refcomp.loops.statements import For, If, Local, Statements, Store
 
 
 def kernel_source(routine: Routine, name: str, comments: Sequence[str] = ()) -> str:
-    block = expand(routine.block)
-    writer = _Writer(routine, too_deep=coalesce.depth(block) > coalesce.MOST_DEPTH)
+    statements = expand(routine.body)
+    writer = _Writer(routine, too_deep=coalesce.depth(statements) > coalesce.MOST_DEPTH)
     for position, buffer in enumerate(routine.buffers):
         dtype, note = buffer.type.dtype, f"{buffer.type}"
         writer.line(f'{writer.declare(buffer)} = pointer(args[{position}], "{dtype}")  # {note}')
@@ -35,7 +34,7 @@ def kernel_source(routine: Routine, name: str, comments: Sequence[str] = ()) -> 
         writer.line(
             f"{writer.scratch} = args[{len(routine.buffers)}] + task_id * {routine.scratch_bytes}"
         )
-    writer.block(block)
+    writer.statements(statements)
     coalesce.require_shallow(writer.scopes[0].lines, name)
     # ascii() keeps a user's text on one line, inside its comment.
     header = [f"# {ascii(comment)[1:-1]}" for comment in comments]
@@ -78,29 +77,29 @@ class _Writer:
             scope.lines.append(f"{scope.known[expression]} = {expression}")
         return scope.known[expression]
 
-    def nested(self, header: str, body: Block, **variables: str) -> None:
+    def nested(self, header: str, body: Statements, **variables: str) -> None:
         self.scopes.append(_Scope(variables=variables))
-        self.block(body)
+        self.statements(body)
         self.close(header)
 
     def close(self, header: str) -> None:
         inner = self.scopes.pop().lines or ["pass"]
         self.scopes[-1].lines += [f"{header}:", *(f"    {line}" for line in inner)]
 
-    def coalesced(self, loops: list[Loop], body: Block) -> None:
+    def coalesced(self, loops: list[Loop], body: Statements) -> None:
         counter = self.names.fresh(identifier(f"{loops[0].name}_to_{loops[-1].name}"))
         self.scopes.append(_Scope())
         for loop, digit in zip(loops, coalesce.digits(counter, loops), strict=True):
             self.scopes[-1].variables[loop.name] = self.bind(loop.name, digit)
-        self.block(body)
+        self.statements(body)
         self.close(f"for {counter} in range({math.prod(loop.extent for loop in loops)})")
 
-    def block(self, block: Block) -> None:
-        for statement in block:
+    def statements(self, statements: Statements) -> None:
+        for statement in statements:
             match statement:
                 case For(loop, body) if loop.kind == "vector":
                     self.vector = loop
-                    self.block(body)
+                    self.statements(body)
                     self.vector = None
                 case For() if self.too_deep and len(coalesce.outer_loops(statement)[0]) > 1:
                     self.coalesced(*coalesce.outer_loops(statement))
@@ -116,18 +115,18 @@ class _Writer:
                         f"{self.index(a)} {sign} {b}" for a, sign, b in map(comparison, conditions)
                     ]
                     self.nested(f"if {' and '.join(tests)}", body)
-                case Local(buffer, body) if rows := _register_rows(buffer, body):
-                    self.rows[buffer], lanes = rows
+                case Local(buffer, body) if tile := register_tile(buffer, body):
+                    self.rows[buffer], lanes = tile
                     shape = f'{len(self.rows[buffer])}, {lanes}, "{buffer.type.dtype}"'
                     self.line(f"{self.declare(buffer)} = registers({shape})")
-                    self.block(body)
+                    self.statements(body)
                     del self.rows[buffer]
                 case Local(buffer, body):
                     place = f"local({buffer.type.size}"
                     if buffer in self.routine.scratch:
                         place = f"pointer({self.scratch} + {self.routine.scratch[buffer]}"
                     self.line(f'{self.declare(buffer)} = {place}, "{buffer.type.dtype}")')
-                    self.block(body)
+                    self.statements(body)
                 case Store():
                     self.store(statement)
 
@@ -163,14 +162,16 @@ class _Writer:
         varying = varying if varying.isidentifier() else self.bind("at", varying, home)
         return spell_sum([(varying, 1)], index.constant)
 
-    def step(self, index: Index) -> int:
+    def stride(self, index: Index) -> int:
         """How far the index moves from one lane to the next."""
         return (index.stride(self.vector.name) or 0) if self.vector else 0
 
     def lanes(self, index: Index) -> str:
         """The arguments that make an access a vector, if it is one."""
-        step = self.step(index)
-        return f", {self.vector.extent}" + f", {step}" * (step != 1) if self.vector and step else ""
+        stride = self.stride(index)
+        if not self.vector or not stride:
+            return ""
+        return f", {self.vector.extent}" if stride == 1 else f", {self.vector.extent}, {stride}"
 
     def mask(self, conditions: Sequence[Index]) -> str:
         tests = [
@@ -192,7 +193,7 @@ class _Writer:
         if load.mask:
             spans = self.vector and self.vector.name in load.names
             shape = (
-                f"{self.vector.extent}, {self.step(load.offset)}"
+                f"{self.vector.extent}, {self.stride(load.offset)}"
                 if self.vector and spans
                 else "1, 1"
             )
@@ -206,10 +207,10 @@ class _Writer:
     def store(self, store: Store) -> None:
         named: dict[str, str] = {}
         constants = set()
-        for step in store.code:
-            match step:
+        for instruction in store.code:
+            match instruction:
                 case Load(name):
-                    named[name] = self.load(step)
+                    named[name] = self.load(instruction)
                 case Const(name, value):
                     named[name] = self.bind(name, _literal(value), self.scopes[0])
                     constants.add(name)
@@ -240,29 +241,6 @@ class _Writer:
         if store.reducer:
             values = [_call(store.reducer, [*values, old or f"load({place}{lanes})"])]
         self.line(f"{old} = {values[0]}" if old else f"store({place}, {values[0]}{lanes})")
-
-
-def _register_rows(buffer: Buffer, body: Block) -> tuple[list[int], int] | None:
-    """A local can live in registers if it is only ever used as whole rows, at fixed offsets."""
-    used: set[tuple[int, int]] = set()
-    vectors = {
-        id(x): s.loop
-        for s in walk(body)
-        if isinstance(s, For) and s.loop.kind == "vector"
-        for x in s.body
-    }
-    for store in stores(body):
-        vector = vectors.get(id(store))
-        loads = [step for step in store.code if isinstance(step, Load) and step.buffer is buffer]
-        offsets = [load.offset for load in loads]
-        for offset in offsets + [store.buffer.offset(store.index)] * (store.buffer is buffer):
-            whole_row = vector is not None and offset.terms == vector.var.terms
-            if any(load.mask for load in loads) or (offset.terms and not whole_row):
-                return None
-            used.add((offset.constant, vector.extent if vector and whole_row else 1))
-    starts, widths = sorted(start for start, _ in used), {width for _, width in used}
-    apart = all(b - a >= max(widths) for a, b in itertools.pairwise(starts))
-    return (starts, widths.pop()) if len(widths) == 1 and apart else None
 
 
 def _call(op: str, args: Sequence[str]) -> str:

@@ -12,8 +12,7 @@ from refcomp.ir.types import Order
 from refcomp.layout import Layout, Policy
 from refcomp.loops import Nest
 from refcomp.loops.stage import Buffer, Stage
-from refcomp.plan import Plan, make_plan
-from refcomp.streams import Arena, Lifetime
+from refcomp.plan import Arena, Lifetime, Plan, make_plan
 
 
 def fusion_stage(

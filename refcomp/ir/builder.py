@@ -11,8 +11,7 @@ import linecache
 import os
 import sys
 import warnings
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import FrameType
 from typing import Any, TypeAlias
@@ -23,6 +22,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from refcomp.ir.errors import GraphError, TraceWarning
 from refcomp.ir.graph import Graph, Node, Value
 from refcomp.ir.limits import require_nodes_fit
+from refcomp.ir.names import Names
 from refcomp.ir.op import OPS, complete_attrs, result_type
 from refcomp.ir.sharing import CONSTANTS
 from refcomp.ir.types import Array, Order, TensorType, as_dtype, is_order
@@ -59,22 +59,6 @@ def warn(problem: str, advice: str) -> None:
         frame.f_globals.get("__name__"),
         frame.f_globals.setdefault("__warningregistry__", {}),
     )
-
-
-class Names:
-    """Hands out names that are not yet taken: `x`, `x_1`, `x_2`."""
-
-    def __init__(self, taken: Iterable[str] = ()) -> None:
-        self.taken = set(taken)
-        self._tries: Counter[str] = Counter()
-
-    def fresh(self, hint: str) -> str:
-        name = hint
-        while name in self.taken:
-            self._tries[hint] += 1
-            name = f"{hint}_{self._tries[hint]}"
-        self.taken.add(name)
-        return name
 
 
 class Builder:

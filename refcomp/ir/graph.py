@@ -134,11 +134,6 @@ class Graph:
     def __repr__(self) -> str:
         return f"<Graph {self.name}: {len(self.inputs)} inputs, {len(self.nodes)} nodes>"
 
-    def _repr_html_(self) -> str:
-        from refcomp.report.notebook import graph_html
-
-        return graph_html(self)
-
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Graph) and (self is other or str(self) == str(other))
 

@@ -1,6 +1,7 @@
 """An op is one record: its shape rule, its meaning in NumPy, its cost and an example.
 
-The *family* tells later stages how to treat it, so that they never list ops one by one.
+The *family* tells later stages how to treat it. An elementwise op or a composite needs no more.
+An op of another family also has a rule of its own in lowering, and perhaps in layout and fusion.
 """
 
 from __future__ import annotations

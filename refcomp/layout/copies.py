@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from refcomp.ir import Graph, Node, Value
-from refcomp.ir.builder import Names
 from refcomp.ir.errors import InputError
+from refcomp.ir.names import Names
 from refcomp.layout.inference import Layouts
 from refcomp.ops.elementwise import STORED
 

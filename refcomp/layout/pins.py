@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir import Graph, Node, Value
-from refcomp.ir.builder import Names
 from refcomp.ir.errors import InputError
+from refcomp.ir.names import Names
 from refcomp.ir.types import inverse
 from refcomp.layout.orders import as_order
 from refcomp.ops import call

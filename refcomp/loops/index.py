@@ -26,6 +26,9 @@ class Part(NamedTuple):
     operator: str
     by: int
 
+    def applied_to(self, dividend: Any) -> Any:
+        return dividend % self.by if self.operator == "%" else dividend // self.by
+
 
 Atom: TypeAlias = Var | Part
 
@@ -73,13 +76,14 @@ class Index:
 
     @lru_cache(maxsize=4096)  # noqa: B019  (unrolled copies of a load ask the same questions)
     def __divmod__(self, by: int) -> tuple[Index, Index]:
+        """Take out the multiples of `by`, and leave a `Part` only for what cannot be worked out."""
         whole, rest = self._separate(by)
         low, high = rest.bounds
         if low // by == high // by:
             return whole + low // by, rest - low // by * by
         for unit in sorted({math.gcd(factor, by) for _, factor in rest.terms} - {1}, reverse=True):
             coarse, fine = rest._separate(unit)
-            if fine.bounds[0] >= 0 and fine.bounds[1] < unit:  # `fine` never carries
+            if fine.lowest >= 0 and fine.highest < unit:  # `fine` never carries
                 quotient, remainder = divmod(coarse, by // unit)
                 return whole + quotient, remainder * unit + fine
         remainder = Index(((Part(rest, "%", by), 1),))
@@ -100,17 +104,18 @@ class Index:
         """The lowest and highest value, or a range that contains them."""
         low = high = self.constant
         for atom, factor in self.terms:
-            if isinstance(atom, Var):
-                ends = [0, atom.extent - 1]
-            else:
-                ends = (
-                    [0, atom.by - 1]
-                    if atom.operator == "%"
-                    else [n // atom.by for n in atom.of.bounds]
-                )
-            low += factor * ends[factor < 0]
-            high += factor * ends[factor > 0]
+            first, last = _bounds_of(atom)
+            low += min(factor * first, factor * last)
+            high += max(factor * first, factor * last)
         return low, high
+
+    @property
+    def lowest(self) -> int:
+        return self.bounds[0]
+
+    @property
+    def highest(self) -> int:
+        return self.bounds[1]
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -118,7 +123,7 @@ class Index:
         return frozenset(name for atom, _ in self.terms for name in names_of(atom))
 
     def stride(self, name: str) -> int | None:
-        """How far one step of a variable moves the index, or None if that varies."""
+        """How far one iteration of a variable's loop moves the index, or None if that varies."""
         moved = [(atom, factor) for atom, factor in self.terms if name in names_of(atom)]
         return None if any(isinstance(a, Part) for a, _ in moved) else sum(f for _, f in moved)
 
@@ -136,7 +141,7 @@ class Index:
             if isinstance(atom, Var):
                 new = values.get(atom.name) or Index(((atom, 1),))
             else:
-                new = divmod(atom.of.substitute(values), atom.by)[atom.operator == "%"]
+                new = atom.applied_to(atom.of.substitute(values))
             terms += [(a, f * factor) for a, f in new.terms]
             constant += new.constant * factor
         return Index.sum(terms, constant)
@@ -148,7 +153,7 @@ class Index:
             if isinstance(atom, Var):
                 total = total + factor * point.get(atom.name, 0)
             else:
-                total = total + factor * divmod(atom.of.at(point), atom.by)[atom.operator == "%"]
+                total = total + factor * atom.applied_to(atom.of.at(point))
         return total
 
     @cached_property
@@ -160,6 +165,18 @@ class Index:
 
     def __hash__(self) -> int:
         return hash(self._text)
+
+
+Conditions: TypeAlias = tuple[Index, ...]
+"""They hold if no index is negative. `i < 20` is the condition `19 - i`."""
+
+
+def _bounds_of(atom: Atom) -> tuple[int, int]:
+    if isinstance(atom, Var):
+        return 0, atom.extent - 1
+    if atom.operator == "%":
+        return 0, atom.by - 1
+    return atom.of.lowest // atom.by, atom.of.highest // atom.by
 
 
 def names_of(atom: Atom) -> frozenset[str]:
@@ -175,10 +192,11 @@ def _spell(atom: Atom) -> str:
 
 def spell_sum(terms: Sequence[tuple[str, int]], constant: int) -> str:
     words = [(f < 0, name if abs(f) == 1 else f"{name} * {abs(f)}") for name, f in terms]
-    words += [(constant < 0, str(abs(constant)))] * (constant != 0 or not words)
-    words.sort(key=lambda word: word[0])
-    text = "".join(f" {'-' if negative else '+'} {word}" for negative, word in words)
-    return "-" * words[0][0] + text[3:]
+    if constant != 0 or not words:
+        words.append((constant < 0, str(abs(constant))))
+    (starts_negative, text), *rest = sorted(words, key=lambda word: word[0])  # positive ones first
+    text += "".join(f" {'-' if negative else '+'} {word}" for negative, word in rest)
+    return f"-{text}" if starts_negative else text
 
 
 def flatten(index: Sequence[Index], strides: Sequence[int]) -> Index:
@@ -211,11 +229,11 @@ def unflatten(flat: Index, shape: Sequence[int]) -> tuple[Index, ...]:
     return tuple(index)
 
 
-def within(index: Index, start: int, stop: int) -> tuple[Index, ...]:
-    """`start <= index < stop` as *conditions*: indices that must not be negative."""
+def within(index: Index, start: int, stop: int) -> Conditions:
+    """The conditions for `start <= index < stop`."""
     return open_conditions([index - start, stop - 1 - index])
 
 
-def open_conditions(conditions: Iterable[Index]) -> tuple[Index, ...]:
+def open_conditions(conditions: Iterable[Index]) -> Conditions:
     """The conditions, without those that always hold."""
-    return tuple(dict.fromkeys(c for c in conditions if c.bounds[0] < 0))
+    return tuple(dict.fromkeys(c for c in conditions if c.lowest < 0))

@@ -4,12 +4,14 @@
         buffer[index] = body                        # or, for a reduction:
         buffer[index] = finish(reduce(body))
 
-`body` and `finish` are straight-line code for a single element. Where the running total lives, and
-when it is zeroed, is left unsaid, so a schedule can move loops without having to move those too.
+`body` and `finish`, the *epilogue*, are straight-line code for a single element. Where the running
+total lives, and when it is zeroed, is left unsaid, so a schedule can move loops without having to
+move those too.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,8 +19,9 @@ from typing import Any, Literal, TypeAlias
 
 from refcomp.ir import TensorType, Value
 from refcomp.ir.errors import ScheduleError
+from refcomp.ir.names import Names
 from refcomp.ir.types import DType, Order, strides_of
-from refcomp.loops.index import Index, flatten, open_conditions
+from refcomp.loops.index import Conditions, Index, flatten, open_conditions
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +48,7 @@ class Load:
     name: str
     buffer: Buffer
     index: tuple[Index, ...]
-    mask: tuple[Index, ...] = ()
+    mask: Conditions = ()
 
     @cached_property
     def offset(self) -> Index:
@@ -77,7 +80,7 @@ class Inside:
     """Whether all the conditions hold: which part of a join this element is in."""
 
     name: str
-    conditions: tuple[Index, ...]
+    conditions: Conditions
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,8 @@ class Loop:
     extent: int
     reduces: bool = False  # all its iterations go into the same element
     kind: Kind = "serial"
-    tiled: bool = False  # it and the loops inside it accumulate in a local tile
+    tiled: bool = False  # it and the loops inside it add into an accumulator of their own
+    peeled: bool = True  # if it is a vector or unrolled, a partial tile gets its own code
 
     @property
     def var(self) -> Index:
@@ -153,7 +157,7 @@ class Stage:
     body: Code
     result: str  # the value that is stored
     reduction: Reduction | None = None
-    guards: tuple[Index, ...] = ()  # an iteration runs only if none is negative
+    guards: Conditions = ()  # an iteration runs only if none is negative
     inside: str | None = None  # the loop of another stage in which it is computed
     origin: str = ""
 
@@ -167,7 +171,26 @@ class Stage:
 
     @property
     def loads(self) -> list[Load]:
-        return [step for step in self.code if isinstance(step, Load)]
+        return [instruction for instruction in self.code if isinstance(instruction, Load)]
+
+    @property
+    def work(self) -> int:
+        """A rough count of its operations."""
+        return math.prod(loop.extent for loop in self.loops) * max(len(self.body), 1)
+
+    @property
+    def running_order(self) -> list[Loop]:
+        """The loops as they nest. A vector's lanes advance together, so it is always innermost."""
+        return sorted(self.loops, key=lambda loop: loop.kind == "vector")
+
+    @property
+    def enclosing_loops(self) -> list[Loop]:
+        """The outer loops, in each iteration of which some totals both start and finish."""
+        loops = self.running_order
+        for position, loop in enumerate(loops):
+            if self.reduction and (loop.reduces or loop.tiled or loop.kind == "vector"):
+                return loops[:position]
+        return loops
 
     def map_code(self, change: Callable[[Instruction], Instruction]) -> Stage:
         reduction = self.reduction
@@ -178,22 +201,22 @@ class Stage:
     def substitute(self, values: Mapping[str, Index]) -> Stage:
         """The stage with some loop variables replaced, wherever they are used."""
         return replace(
-            self.map_code(lambda step: substituted(step, values)),
+            self.map_code(lambda instruction: substituted(instruction, values)),
             index=tuple(index.substitute(values) for index in self.index),
             guards=open_conditions(guard.substitute(values) for guard in self.guards),
         )
 
 
-def substituted(step: Instruction, values: Mapping[str, Index]) -> Instruction:
-    match step:
-        case Load(name, buffer, index, mask) if not step.names.isdisjoint(values):
+def substituted(instruction: Instruction, values: Mapping[str, Index]) -> Instruction:
+    match instruction:
+        case Load(name, buffer, index, mask) if not instruction.names.isdisjoint(values):
             mask = open_conditions(condition.substitute(values) for condition in mask)
             return Load(name, buffer, tuple(part.substitute(values) for part in index), mask)
         case Inside(name, conditions):
             return Inside(name, open_conditions(c.substitute(values) for c in conditions))
         case Prefetch(name, buffer, offset):
             return Prefetch(name, buffer, offset.substitute(values))
-    return step
+    return instruction
 
 
 Stages: TypeAlias = tuple[Stage, ...]
@@ -230,5 +253,13 @@ def readers(stages: Stages, buffer: Buffer) -> Iterator[tuple[Stage, Load]]:
     return ((stage, load) for stage in stages for load in stage.loads if load.buffer is buffer)
 
 
+def names_in(stages: Stages) -> Names:
+    """Loops, buffers and values share one name space, as they will in the generated code."""
+    things: list[Any] = [thing for stage in stages for thing in (stage, *stage.loops, *stage.code)]
+    things += [load.buffer for stage in stages for load in stage.loads]
+    return Names(thing.name for thing in things)
+
+
 def with_stage(stages: Stages, old: Stage, *new: Stage) -> Stages:
+    """The stages with `old` replaced by any number of others."""
     return tuple(s for stage in stages for s in (new if stage.buffer is old.buffer else [stage]))

@@ -13,7 +13,11 @@ class Target:
     """Vector registers."""
     threads: int = 1
     l1_bytes: int = 32 << 10
+    """Only the counted cost reads it. No schedule does."""
     l2_bytes: int = 512 << 10
+    """It sizes a matmul's blocks of rows. It is a typical size, and is not read from the CPU."""
+    wake_work: int = 1 << 18
+    """Waking the other threads costs this many operations, so a smaller program never does."""
 
     def lanes_of(self, dtype: DType) -> int:
         """Narrow types get no more lanes than float32, which they are often converted to."""

@@ -16,8 +16,8 @@ import numpy as np
 import onnx
 
 from refcomp.ir import Builder, Graph, Node, Value, lookup
-from refcomp.ir.builder import Names
 from refcomp.ir.errors import Unsupported
+from refcomp.ir.names import Names
 from refcomp.onnx.formulas import formula_for, is_nan
 from refcomp.onnx.tensors import ELEMENT_TYPES
 from refcomp.onnx.writer import Tensor, Writer, apply, where

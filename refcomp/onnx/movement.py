@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir.errors import Unsupported
+from refcomp.ir.integers import ceil_div
 from refcomp.ir.limits import require_tensor_fits
 from refcomp.onnx.folding import integers, positions, reserve_table, static
 from refcomp.onnx.registry import converts
@@ -172,7 +173,7 @@ def _slice(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) 
 def _split(x: Any, split: Any = None, *, axis: int = 0, num_outputs: int) -> Iterator[Any]:
     extent = x.shape[axis]
     if split is None or not np.size(split):
-        most = -(-extent // num_outputs)
+        most = ceil_div(extent, num_outputs)
         sizes: Any = (min(most, max(extent - n * most, 0)) for n in range(num_outputs))
     elif sum(sizes := integers(split, "split")) != extent or min(sizes) < 0:
         raise ValueError(f"parts of {sizes} do not make up an axis of size {extent}")

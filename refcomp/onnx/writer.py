@@ -13,8 +13,8 @@ import numpy as np
 import onnx
 from numpy.typing import DTypeLike
 
-from refcomp.ir.builder import Names
 from refcomp.ir.errors import Unsupported
+from refcomp.ir.names import Names
 from refcomp.ir.types import DType
 from refcomp.onnx.tensors import ELEMENT_TYPES
 

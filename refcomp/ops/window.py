@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from refcomp.ir.graph import Node
+from refcomp.ir.integers import round_up
 from refcomp.ir.op import Op, register, require
 from refcomp.ir.types import Array, Shape, TensorType
 from refcomp.ops.dispatch import call
@@ -82,7 +83,7 @@ def round_up_padding(
     rounded = []
     for axis, (before, after) in enumerate(padding):
         extent, reach = shape[axis + 2], (size[axis] - 1) * dilation[axis] + 1
-        last_start = -(-(before + extent + after - reach) // stride[axis]) * stride[axis]
+        last_start = round_up(before + extent + after - reach, stride[axis])
         if last_start >= before + extent:
             last_start -= stride[axis]
         rounded.append((before, max(last_start + reach - before - extent, 0)))

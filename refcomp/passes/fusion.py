@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 
 from refcomp.ir import Graph, Node, Value, lookup
-from refcomp.ir.builder import Names
+from refcomp.ir.names import Names
 from refcomp.ops.elementwise import STORED
 
 MOST_OPS = 64  # compile time grows with a kernel's statements, and the gain does not
@@ -46,8 +46,11 @@ class Group:
         return self.nodes[0].name
 
 
-def fuse(graph: Graph, enabled: bool = True) -> Graph:
-    """A graph whose nodes are all kernels. With `enabled=False`, each holds one op."""
+def fuse(graph: Graph, enabled: bool = True, *, attention: bool = True) -> Graph:
+    """A graph whose nodes are all kernels. With `enabled=False`, each holds one op.
+
+    With `attention=False`, the two matmuls of an attention are never put in one kernel.
+    """
     graph = with_computed_outputs(graph)
     outputs, epilogues = set(graph.outputs), _epilogue_ends(graph)
     readers: dict[Value, dict[Group, Read]] = defaultdict(dict)
@@ -64,7 +67,7 @@ def fuse(graph: Graph, enabled: bool = True) -> Graph:
             groups.append(Group(reason))
             homes = {groups[-1]: Read.DIRECT}
         for group, read in homes.items():
-            _join(graph, group, node)
+            _join(graph, group, node, attention)
             for position, operand in enumerate(node.operands):
                 how = _how_read(node, position, group)
                 readers[operand][group] = readers[operand].get(group, Read.DIRECT) | read | how
@@ -128,13 +131,13 @@ def _rows(reduction: Node) -> object:
     return reduction.operands[0].shape, reduction.attrs["axes"]
 
 
-def _join(graph: Graph, group: Group, node: Node) -> None:
+def _join(graph: Graph, group: Group, node: Node, attention: bool) -> None:
     group.nodes.append(node)
     family = lookup(node.op).family
     if family == "reduce":
         group.reduction = node
     elif family in HEAVY and not group.heavy:
-        group.heavy, group.scores = node, _scores(graph, node)
+        group.heavy, group.scores = node, _scores(graph, node) if attention else None
 
 
 def _how_read(node: Node, position: int, group: Group) -> Read:

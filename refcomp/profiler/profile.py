@@ -109,11 +109,6 @@ class Profile:
     def __repr__(self) -> str:
         return self.table() if self._document else "<Profile: nothing recorded>"
 
-    def _repr_html_(self) -> str | None:
-        from refcomp.report.notebook import profile_html
-
-        return profile_html(self) if self._document else None
-
     @property
     def _recorded(self) -> Mapping[str, Any]:
         if self._document is None:

@@ -7,8 +7,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
+from refcomp.engine.tasks import Engine
 from refcomp.events import Event
-from refcomp.runtime.engine import Engine
 
 MOST_RUNS = 101
 

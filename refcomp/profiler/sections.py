@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from refcomp.engine.tasks import Engine
 from refcomp.events import Event
 from refcomp.ir import Graph
-from refcomp.ir.builder import Names
+from refcomp.ir.names import Names
 from refcomp.plan import Plan
 from refcomp.profiler.footprints import footprint, is_copy
 from refcomp.profiler.recorder import Run
-from refcomp.runtime.engine import Engine
 from refcomp.streams.durations import PROFILE_FORMAT, PROFILE_VERSION
 
 SECTIONS = ("device", "host", "opr_footprint", "opr_internal_pf")

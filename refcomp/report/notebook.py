@@ -19,6 +19,12 @@ _SCROLLS = 'style="max-height:36em;overflow:auto"'
 _LEFT = 'style="text-align:left"'
 
 
+def register() -> None:
+    """Give the classes the method that Jupyter looks for. They know nothing of this module."""
+    for shown, html in ((Graph, graph_html), (Nest, nest_html), (Profile, profile_html)):
+        setattr(shown, "_repr_html_", html)  # noqa: B010
+
+
 def graph_html(graph: Graph) -> str:
     if len(graph.inputs) + len(graph.nodes) > MOST_BOXES:
         return f"<p>{escape(repr(graph))}: too many to draw here. Use rc.report.explorer.</p>"
@@ -50,7 +56,10 @@ def nest_html(nest: Nest) -> str:
     return f'<div style="display:flex;flex-wrap:wrap;gap:0 3em">{blocks}</div>'
 
 
-def profile_html(profile: Profile) -> str:
+def profile_html(profile: Profile) -> str | None:
+    """None while it is still recording."""
+    if not profile._document:
+        return None
     rows, lines = profile.rows(), []
     for row in rows[:MOST_ROWS]:
         bar = f"linear-gradient(to right,#e69f0080 {row.share:.1%},transparent 0)"

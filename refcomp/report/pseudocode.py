@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from refcomp.ir import Graph, Node, Value
-from refcomp.ir.builder import Names
+from refcomp.ir.names import Names
 from refcomp.ir.printable import printable
 
 

@@ -9,7 +9,7 @@ from refcomp.ir import Node
 from refcomp.ir.printable import printable
 from refcomp.layout import Layouts
 from refcomp.loops import Nest, Target
-from refcomp.loops.routine import task_slice
+from refcomp.loops.emit.routine import task_slice
 from refcomp.plan import Launch, Plan
 
 MOST_TASKS_LISTED = 8
@@ -27,6 +27,7 @@ def explain(plan: Plan, layouts: Layouts, target: Target) -> str:
     for node in plan.graph.nodes:
         lines += ["", f"kernel {node.name}: {node.result.type}"]
         facts = _facts(node, plan, layouts)
+        facts += [("chose", str(choice)) for choice in plan.nests[node.name].choices]
         facts += [("runs", describe_tasks(launch)) for launch in launches[node.name]]
         lines += [f"  {label:<9}{text}".rstrip() for label, text in facts]
         code = schedule_code(node.name, plan.nests[node.name])
@@ -35,7 +36,7 @@ def explain(plan: Plan, layouts: Layouts, target: Target) -> str:
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def _facts(node: Node, plan: Plan, layouts: Layouts) -> list[tuple[str, str]]:
@@ -44,8 +45,9 @@ def _facts(node: Node, plan: Plan, layouts: Layouts) -> list[tuple[str, str]]:
     facts += [("ends", f"because {node.attrs['reason']}")]
     why = layouts[node.name].reason if node.name in layouts else "it is a copy"
     facts += [("order", f"{plan.graph.order(node.result)}: {why}")]
-    several = any(plan.streams.stream.values())
-    return facts + [("stream", str(plan.streams.stream[node.name]))] * several
+    if any(plan.streams.stream.values()):
+        facts.append(("stream", str(plan.streams.stream[node.name])))
+    return facts
 
 
 def describe_tasks(launch: Launch) -> str:

@@ -17,15 +17,12 @@ from refcomp.ir.sharing import CONSTANTS, SharedArrays
 from refcomp.ir.types import Array, inverse, row_major
 from refcomp.layout import Layouts
 from refcomp.loops import Target
-from refcomp.loops.scheduler import work_of
-from refcomp.plan import Launch, Plan, Slot
+from refcomp.plan import Arena, Launch, Plan, Slot
 from refcomp.runtime import launcher, walkers
 from refcomp.runtime.explain import explain
 from refcomp.runtime.replay import replay
 from refcomp.runtime.tables import Workspace, aligned_bytes
-from refcomp.streams import Arena
 
-LEAST_LAUNCHED_WORK = 1 << 18  # operations; waking the other threads costs about this many
 _PACKED = SharedArrays()  # apart from other constants, because these start on a cache line
 
 
@@ -48,8 +45,8 @@ class Program:
         self._functions, self._addresses = functions, addresses
         self._shares = any(launch.tasks > 1 or launch.stream for launch in plan.launches)
         streams = any(launch.stream for launch in plan.launches)
-        work = sum(work_of(stage) for nest in plan.nests.values() for stage in nest.stages)
-        worthwhile = streams or (self._shares and work >= LEAST_LAUNCHED_WORK)
+        work = sum(stage.work for nest in plan.nests.values() for stage in nest.stages)
+        worthwhile = streams or (self._shares and work >= target.wake_work)
         self._workers = launcher.available_workers(target.threads) if worthwhile else 1
         (launcher.parallel_walker if self._workers > 1 else launcher.serial_walker)()
         self._fixed = self._prepare_constants()

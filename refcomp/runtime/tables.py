@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir.types import Array
-from refcomp.loops.routine import ALIGNMENT
-from refcomp.plan import Launch, Slot
-from refcomp.streams import Arena
+from refcomp.loops.emit.routine import ALIGNMENT
+from refcomp.plan import Arena, Launch, Slot
 
 COLUMNS = """\
 KERNEL_ADDRESS, NUM_TASKS, FIRST_TASK, FIRST_ARG, FIRST_WAIT, NUM_WAITS, NEXT_ON_STREAM = range(7)

@@ -1,15 +1,8 @@
 """The *places* outside its arguments' arrays that a function can read: attributes, globals, items.
 
 The search is static. It starts from the function and its arguments, and follows only the names
-that the user's code mentions, so an attribute that nothing reads is not a place:
-
->>> class Layer:
-...     def __init__(self):
-...         self.gain, self.calls = 2, 0
-...     def forward(self, x):
-...         return x * self.gain
->>> [place.path for place in search(Layer().forward, {}).places if place.read() == 2]
-['self.gain']
+that the user's code mentions. For a method that returns `x * self.gain`, `self.gain` is a place,
+and an attribute `self.calls` that nothing reads is not.
 """
 
 from __future__ import annotations

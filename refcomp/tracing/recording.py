@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir import Builder, Graph, Value
-from refcomp.ir.builder import Names, source_line, user_frame, warn
+from refcomp.ir.builder import source_line, user_frame, warn
 from refcomp.ir.errors import GraphError, TraceError, Unsupported
+from refcomp.ir.names import Names
 from refcomp.tracing.adopted import Adopted
 
 ACTIVE: ContextVar[Recording | None] = ContextVar("recording", default=None)

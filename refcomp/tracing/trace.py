@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from refcomp.ir import Builder, Graph, TensorType
-from refcomp.ir.builder import Names
 from refcomp.ir.errors import TraceError, Unsupported
+from refcomp.ir.names import Names
 from refcomp.ir.types import order_of
 from refcomp.tracing.adopted import warn_if_alive
 from refcomp.tracing.effects import Effects

@@ -87,30 +87,34 @@ FAULTS = {
         "layout", "layout.copies", "{name: layout.order for",
         "{name: tuple(map(layout.order.index, sorted(layout.order))) for"),
     "transpose_is_inverted": Fault(
-        "lower", "loops.elements", 'inverse(node.attrs["perm"])', 'node.attrs["perm"]'),
+        "lower", "loops.lowering.elements", 'inverse(node.attrs["perm"])', 'node.attrs["perm"]'),
     "slice_ignores_its_start": Fault(
-        "lower", "loops.elements", "part * step + start", "part * step + start * (step < 0)"),
+        "lower", "loops.lowering.elements",
+        "part * step + start", "part * step + start * (step < 0)"),
     "pad_swaps_its_sides": Fault(
-        "lower", "loops.elements", "for before, _ in", "for _, before in"),
+        "lower", "loops.lowering.elements", "for before, _ in", "for _, before in"),
     "broadcast_from_the_left": Fault(
-        "lower", "loops.elements", "index[len(index) - operand.ndim :]", "index[: operand.ndim]"),
+        "lower", "loops.lowering.elements",
+        "index[len(index) - operand.ndim :]", "index[: operand.ndim]"),
     "dilation_is_ignored": Fault(
-        "lower", "loops.terms", "tap * dilation", "tap"),
+        "lower", "loops.lowering.terms", "tap * dilation", "tap"),
     "conv_ignores_groups": Fault(
-        "lower", "loops.terms", "group * w.shape[1] + channel", "channel"),
+        "lower", "loops.lowering.terms", "group * w.shape[1] + channel", "channel"),
     "split_drops_the_tail": Fault(
-        "schedule", "loops.steps", "-(-loop.extent // factor)", "loop.extent // factor"),
+        "schedule", "loops.steps.iteration",
+        "ceil_div(loop.extent, factor)", "loop.extent // factor"),
     "split_has_no_guard": Fault(
-        "schedule", "loops.steps", "s.guards + within(whole, 0, loop.extent)", "s.guards"),
+        "schedule", "loops.steps.iteration",
+        "s.guards + within(whole, 0, loop.extent)", "s.guards"),
     "pack_misses_the_last": Fault(
-        "schedule", "loops.staging", "within(part, 0, size)", "within(part, 0, size - 1)"),
+        "schedule", "loops.steps.storage", "within(part, 0, size)", "within(part, 0, size - 1)"),
     "partial_totals_are_added": Fault(
-        "schedule", "loops.staging", "op=reduction.merge", 'op="add"'),
+        "schedule", "loops.steps.storage", "op=reduction.merge", 'op="add"'),
     "tasks_drop_the_remainder": Fault(
         "codegen", "codegen.source", "* (task_id + 1) // num_tasks",
         "// num_tasks * (task_id + 1)"),
     "vectors_ignore_strides": Fault(
-        "codegen", "codegen.source", "* (step != 1)", "* (step < 0)"),
+        "codegen", "codegen.source", "if stride == 1 else", "if stride > 0 else"),
     "maximum_loses_nan": Fault(
         "codegen", ARITHMETIC, 'a, best) if a.kind == "f"', "a, best) if False"),
     "odd_lane_is_dropped": Fault(
@@ -120,11 +124,11 @@ FAULTS = {
     "operands_are_not_awaited": Fault(
         "streams", "streams.assignment", "(*waits[name], *last", "(*last"),
     "buffers_die_at_birth": Fault(
-        "plan", "plan", "slot.type.nbytes, steps)", "slot.type.nbytes, steps[:1])"),
+        "plan", "plan.launches", "slot.type.nbytes, uses)", "slot.type.nbytes, uses[:1])"),
     "elements_for_bytes": Fault(
-        "plan", "plan", "slot.type.nbytes, steps)", "slot.type.size, steps)"),
+        "plan", "plan.launches", "slot.type.nbytes, uses)", "slot.type.size, uses)"),
     "reuse_in_the_last_reader": Fault(
-        "plan", "plan", "touched[slot].append(position)",
+        "plan", "plan.launches", "touched[slot].append(position)",
         "touched[slot].append(position - bool(touched[slot]))"),
 }
 # fmt: on

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import refcomp as rc
-from refcomp.difftest import blame
+from refcomp.difftest.judging import blame
 from refcomp.loops.steps import mark
 from tests.difftest.faults import FAULTS
 

@@ -3,9 +3,9 @@
 import pytest
 
 import refcomp as rc
-from refcomp.difftest import worker
-from refcomp.difftest.findings import attempt
-from refcomp.difftest.trial import Subject
+from refcomp.difftest.campaigns import worker
+from refcomp.difftest.campaigns.findings import attempt
+from refcomp.difftest.campaigns.trial import Subject
 from tests.difftest.faults import FAULTS, stored_cases
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import refcomp as rc
 from refcomp.difftest import Case, generate, shrink
-from refcomp.difftest.bounds import identical
+from refcomp.difftest.judging.bounds import identical
 from refcomp.interpreter import run
 from refcomp.ir import OPS
 from refcomp.ir.types import DTYPES

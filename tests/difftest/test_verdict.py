@@ -3,7 +3,7 @@ import pytest
 
 import refcomp as rc
 from refcomp.difftest import Tolerance, judge
-from refcomp.difftest.bounds import rank, unrank
+from refcomp.difftest.judging.bounds import rank, unrank
 
 RNG = np.random.default_rng(0)
 

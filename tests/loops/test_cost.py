@@ -6,8 +6,9 @@ import pytest
 
 import refcomp as rc
 from refcomp.bench import walkthrough
-from refcomp.loops import Cost, Target, cache_model, lower
-from refcomp.loops.cost import count_points
+from refcomp.loops import Cost, Target, lower
+from refcomp.loops.emit import cache_model
+from refcomp.loops.emit.cost import count_points
 from refcomp.loops.index import Index
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import refcomp as rc
-from refcomp.loops import Race, evaluator, lower, steps
+from refcomp.loops import Race, lower, steps
+from refcomp.loops.emit import evaluator
 
 A, B = np.arange(15.0).reshape(5, 3), np.arange(12.0).reshape(3, 4)
 

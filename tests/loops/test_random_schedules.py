@@ -11,12 +11,13 @@ import pytest
 import refcomp as rc
 from refcomp import nn
 from refcomp.difftest import judge
-from refcomp.difftest.rounding import ANY_ORDER
+from refcomp.difftest.judging.rounding import ANY_ORDER
 from refcomp.examples.catalogue import blur
 from refcomp.ir.inputs import random_inputs
-from refcomp.loops import Conflict, Race, evaluator, lower, steps
-from refcomp.loops.expand import expand
-from refcomp.loops.statements import phases
+from refcomp.loops import Conflict, Race, lower, steps
+from refcomp.loops.emit import evaluator
+from refcomp.loops.emit.expand import expand
+from refcomp.loops.emit.phases import phases
 
 WEIGHTS = np.random.default_rng(0).standard_normal((7, 11), np.float32)
 KERNELS = {

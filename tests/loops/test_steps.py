@@ -6,8 +6,9 @@ from refcomp import nn
 from refcomp.events import listening
 from refcomp.examples.catalogue import blur
 from refcomp.loops import lower
-from refcomp.loops.expand import expand
-from refcomp.loops.statements import For, phases, stores, walk
+from refcomp.loops.emit.expand import expand
+from refcomp.loops.emit.phases import phases
+from refcomp.loops.statements import For, stores, walk
 
 A, B = np.arange(35).reshape(5, 7) % 11, np.arange(133).reshape(7, 19) % 13
 

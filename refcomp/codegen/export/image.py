@@ -13,7 +13,7 @@ from refcomp.codegen.kernels import Function, generate
 from refcomp.ir import TensorType
 from refcomp.ir.errors import InputError
 from refcomp.ir.types import Array
-from refcomp.loops.routine import ALIGNMENT
+from refcomp.loops.emit.routine import ALIGNMENT
 from refcomp.plan import Plan, Slot
 
 WEIGHTS, SCRATCH, FIRST_ARRAY = range(3)  # the blocks; the inputs and then the outputs follow

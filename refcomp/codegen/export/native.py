@@ -18,7 +18,7 @@ from refcomp.codegen.export.image import FIRST_ARRAY, SCRATCH, WEIGHTS, Image
 from refcomp.codegen.host import export_cpu, target_machine
 from refcomp.codegen.kernels import Function
 from refcomp.codegen.names import imports
-from refcomp.loops.routine import ALIGNMENT
+from refcomp.loops.emit.routine import ALIGNMENT
 
 
 @global_compiler_lock  # numba's own: LLVM's context is not for two threads at once

@@ -15,9 +15,8 @@ from importlib import resources
 from refcomp.codegen import intrinsics
 from refcomp.codegen.export.image import Image
 from refcomp.codegen.names import used_intrinsics
-from refcomp.ir.builder import Names
-from refcomp.loops.elements import identifier
-from refcomp.loops.routine import ALIGNMENT
+from refcomp.ir.names import Names, identifier
+from refcomp.loops.emit.routine import ALIGNMENT
 
 # Its own names begin with an underscore, which no kernel's does.
 _MODULE = '''\

@@ -1,0 +1,4 @@
+"""Generating: random graphs to test, and smaller ones that still fail.
+
+Read `case`, `draft`, `choices` and `generator`, then `shrinker`.
+"""

@@ -1,0 +1,101 @@
+"""Random graphs that are valid by construction, and whose results are mostly finite.
+
+The generator runs each node as it adds it. So it knows every value, can keep indices in range, and
+can throw away a node that turns most of its operand into NaN, after which nothing would be tested.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from refcomp.difftest.generating.case import Case, random_settings
+from refcomp.difftest.generating.choices import RULES
+from refcomp.difftest.generating.draft import Draft, TooLarge
+from refcomp.difftest.judging.verdict import live_part
+from refcomp.ir import OPS, lookup
+from refcomp.ir.errors import GraphError, InputError, RefcompError
+from refcomp.ir.types import DTYPES, DType, as_dtype
+
+FAMILIES = {"elementwise": 38, "view": 20, "reduce": 12, "contraction": 14, "composite": 7}
+FAMILIES |= {"join": 6, "window": 7, "gather": 4, "scan": 2}
+FAVOURITES = {"add": 8, "multiply": 8, "subtract": 5, "divide": 5, "cast": 8, "where": 4, "sum": 3}
+FAVOURITES |= {"maximum": 3, "negative": 3, "power": 3, "exp": 2, "log": 2, "transpose": 2}
+FAVOURITES |= {"slice": 3, "reshape": 2}
+PARTNERS = {"exp": "log", "log": "exp", "conv": "batch_norm", "matmul": "add", "pad": "max_pool"}
+PARTNERS |= {"multiply": "add", "add": "subtract", "divide": "multiply", "sqrt": "multiply"}
+
+
+def generate(
+    seed: int | str, ops: Iterable[str] | None = None, dtypes: Iterable[Any] | None = None
+) -> Case:
+    """A random graph, with inputs and settings. The same seed always gives the same case."""
+    rng = random.Random(seed)
+    names, types = choose(ops, dtypes)
+    for _ in range(100):
+        draft = Draft(rng, names, types)
+        for _ in range(rng.choice([1, 2, 2, 3, 3, 4, 4, 5, 6, 9])):
+            any(_grow(draft) for _ in range(10))
+        if draft.made:
+            return _finish(draft)
+    raise InputError(f"no graph can be made of {', '.join(names)} in {', '.join(map(str, types))}")
+
+
+def choose(
+    ops: Iterable[str] | None, dtypes: Iterable[Any] | None
+) -> tuple[list[str], list[DType]]:
+    """The ops and the dtypes to draw from, or a refusal."""
+    types = sorted({as_dtype(dtype) for dtype in dtypes or DTYPES}, key=str)
+    kinds = {dtype.kind for dtype in types}
+    try:
+        known = [lookup(name) for name in sorted(set(ops or OPS))]
+    except GraphError as error:
+        raise InputError(str(error)) from None
+    names = [op.name for op in known if op.family != "kernel" and kinds & set(op.kinds)]
+    if not names:
+        raise InputError(f"none of these ops takes {' or '.join(map(str, types))}")
+    return names, types
+
+
+def _grow(d: Draft) -> bool:
+    """Try to add a node. Whatever a failed try leaves behind is dead code."""
+    rng, last = d.rng, d.builder.producer(d.made[-1]) if d.made else None
+    families = [OPS[name].family for name in d.ops]
+    family = rng.choices(
+        *zip(*((f, w) for f, w in FAMILIES.items() if f in families), strict=True)
+    )[0]
+    names = [name for name in d.ops if OPS[name].family == family]
+    op, again = rng.choices(names, [FAVOURITES.get(name, 1) for name in names])[0], rng.random()
+    if last and again < 0.25:  # passes look for pairs, and for nodes that are nearly twins
+        op = PARTNERS.get(last.op, last.op) if again < 0.08 else last.op
+    if op not in d.ops:
+        return False
+    try:
+        twin = last is not None and 0.19 < again < 0.25
+        x = last.operands[op == "where"] if last and twin else d.operand(op)
+        operands, attrs = RULES.get(op, RULES[OPS[op].family])(d, op, x)
+        value = d.add(op, *operands, **attrs)
+    except (RefcompError, TooLarge):
+        return False
+    if np.isfinite(d.data[value]).sum() < 0.6 * value.size and rng.random() < 0.98:
+        return False
+    d.twins += [d.made[-1], value] if twin else []
+    d.made.append(value)
+    d.pool += [v for v in (*operands, value) if v.data is None and v not in d.pool]
+    return True
+
+
+def _finish(d: Draft) -> Case:
+    read = {x for v in d.made for x in d.builder.producer(v).operands}  # type: ignore[union-attr]
+    outputs = [v for v in d.made if v not in read][-d.rng.choice([1, 1, 1, 2, 3]) :]
+    outputs += [v for v in d.twins[:2] if v not in outputs]
+    outputs += [d.rng.choice(d.pool)] * (d.rng.random() < 0.05)
+    names = [f"out{n}" for n in range(len(outputs))]
+    graph = live_part(d.builder.build(*outputs, names=names))
+    inputs = tuple(v for v in graph.inputs if graph.users[v] or v in outputs)
+    graph = replace(graph, inputs=inputs, orders={v.name: graph.order(v) for v in inputs})
+    return Case(graph, [d.data[v] for v in inputs], random_settings(graph, d.rng))

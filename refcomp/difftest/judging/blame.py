@@ -1,0 +1,353 @@
+"""Blame: run every level of the compiler, and name the first that differs from the one above.
+
+    each pass, layout, fuse     the interpreter runs the graph before and after
+    lower, schedule, codegen    each kernel runs alone, on the interpreter's inputs to it
+    streams, plan               the program must equal its own kernels, run one by one
+
+No level is judged on another's rounding, so the tolerances are as tight at the last layer of a
+network as at the first.
+"""
+
+from __future__ import annotations
+
+import inspect
+import math
+import os
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from refcomp.compiler import STAGES, compile
+from refcomp.difftest.arrays import with_edges
+from refcomp.difftest.judging import hazards
+from refcomp.difftest.judging.bounds import Bounds, identical
+from refcomp.difftest.judging.isolation import alone
+from refcomp.difftest.judging.rounding import ANY_ORDER, STRICT, Tolerance
+from refcomp.difftest.judging.verdict import Difference, Run, compare, differ, judge, live_part
+from refcomp.interpreter import run
+from refcomp.ir import Graph, Node, lookup
+from refcomp.ir.errors import InputError, OutOfRange, ScheduleError, Unsupported
+from refcomp.ir.inputs import bind_inputs, random_inputs
+from refcomp.ir.types import Array
+from refcomp.loops import Nest, lower
+from refcomp.loops.stage import loops_down_to
+from refcomp.passes import DEFAULT
+
+if TYPE_CHECKING:
+    from refcomp.runtime.program import Program
+
+MOST_EVALUATED = 1_000_000  # steps of the nest evaluator, to place a fault: some seconds
+MOST_PREVIEWED = 3_000  # steps for one nest that may well be right, and 100 times that in all
+MOST_EDGE_WORK = 10_000_000  # operations; a larger graph is run on ordinary numbers only
+FOLLOWS = {"layout": "fuse", "fuse": "lower", "lower": "schedule", "schedule": "streams"}
+FOLLOWS |= {"streams": "plan", "plan": "codegen", "generate": "codegen", "compile": "codegen"}
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `check` found. It is true if nothing differs."""
+
+    agreed: tuple[str, ...]
+    """The levels that were found right, in order."""
+    stage: str | None = None
+    """The first that was not: a pass's name, layout, fuse, lower, schedule, codegen, streams or
+    plan."""
+    difference: Difference | None = None
+    inputs: Sequence[Array] = field(default=(), compare=False)
+    """The inputs that show it."""
+
+    @property
+    def ok(self) -> bool:
+        return self.stage is None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        agreed = ", ".join(self.agreed)
+        if self.ok:
+            return f"ok: no difference from the interpreter in {agreed}"
+        headline = (
+            f"a {self.stage}" if self.stage in ("crash", "hang") else f"{self.stage} is wrong"
+        )
+        lines = [headline, *str(self.difference).splitlines()]
+        return "\n  ".join(lines + [f"right before it: {agreed}"] * bool(agreed))
+
+    __repr__ = __str__
+
+
+def check(
+    graph: Graph | Nest, *inputs: Any, against: Graph | None = None, **options: Any
+) -> Report:
+    """Compile a graph, compare every level with the interpreter, and report the first that differs.
+
+    With no inputs it makes its own: ordinary numbers, and then some with NaN, infinities, signed
+    zeros and extremes among them. The options are those of `compile`. With `against`, it compiles
+    nothing, and asks whether that second graph means the same.
+    """
+    if not isinstance(graph, Graph | Nest):
+        raise InputError(f"cannot check a {type(graph).__name__}: use rc.trace or rc.load first")
+    if unknown := set(options) - set(list(inspect.signature(compile).parameters)[1:]):
+        raise InputError(f"check has no option {', '.join(sorted(unknown))}; see rc.compile")
+    meaning = graph.graph if isinstance(graph, Nest) else graph
+    trials = [bind_inputs(meaning.inputs, inputs)] if inputs else make_trials(meaning)
+    if against is None:
+        return check_levels(graph, trials, options)
+    if options:
+        raise InputError(f"comparing two graphs compiles nothing, so {min(options)} has no effect")
+    return check_pair(meaning, against, trials)
+
+
+def make_trials(
+    graph: Graph, ordinary: list[Array] | None = None, seed: int = 0
+) -> list[list[Array]]:
+    """Sets of inputs. Edge cases that the graph itself refuses, as indices, are left out."""
+    trials, rng = [ordinary or random_inputs(graph, seed)], np.random.default_rng(seed)
+    if not graph.inputs or sum(lookup(n.op).work(n) for n in graph.nodes) > MOST_EDGE_WORK:
+        return trials
+    for share, kinds in ((0.03, "f"), (0.6, "f"), (0.6, "fiu")):
+        trial = [with_edges(rng, x, share) if x.dtype.kind in kinds else x for x in trials[0]]
+        try:
+            run(graph, trial)
+        except OutOfRange:
+            continue
+        trials.append(trial)
+    return trials
+
+
+def check_pair(before: Graph, after: Graph, trials: Sequence[Sequence[Array]]) -> Report:
+    """Inputs and outputs are matched by name if the names are the same, and else by position."""
+    if not isinstance(after, Graph):
+        raise InputError(f"against takes a Graph, not a {type(after).__name__}")
+    inputs = {value.name: value for value in after.inputs}
+    if set(inputs) == {value.name for value in before.inputs}:
+        after = replace(after, inputs=tuple(inputs[value.name] for value in before.inputs))
+    outputs = dict(zip(after.output_names, after.outputs, strict=True))
+    if sorted(outputs) == sorted(before.output_names):
+        after = replace(after, outputs=tuple(outputs[name] for name in before.output_names))
+    takes = [", ".join(str(value.type) for value in g.inputs) for g in (before, after)]
+    if takes[0] != takes[1]:
+        raise InputError(f"the first graph takes ({takes[0]}), but the second takes ({takes[1]})")
+    level = "the second graph"
+    if len(before.outputs) != len(after.outputs):
+        problem = f"it has {len(after.outputs)} results, not {len(before.outputs)}"
+        return Report((), level, Difference(problem))
+    for trial in trials:
+        if difference := _step(before, after, trial, Run.of(before, trial))[1]:
+            return Report((), level, difference, trial)
+    return Report((level,))
+
+
+def check_levels(
+    graph: Graph | Nest,
+    trials: Sequence[Sequence[Array]],
+    options: Any,
+    locate: bool = True,
+    compiles: bool = True,
+) -> Report:
+    """Without `locate`, a wrong kernel is not looked into. Without `compiles`, only passes run."""
+    options = {**options, "passes": tuple(options.get("passes", DEFAULT))}
+    levels = _Levels(graph, trials, options, locate, compiles)
+    try:
+        program = levels.compile()
+        for trial, reference in zip(trials, levels.runs, strict=True):
+            levels.check_program(program, trial, reference)
+    except _Found as found:
+        return found.report
+    return Report((*levels.agreed, "lower", "schedule", "codegen", "streams", "plan"))
+
+
+class _Found(BaseException):
+    """Stops the compiler at the first wrong level."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
+
+
+class _Levels:
+    def __init__(
+        self,
+        graph: Graph | Nest,
+        trials: Sequence[Sequence[Array]],
+        options: Any,
+        locate: bool,
+        compiles: bool,
+    ) -> None:
+        self.given, self.trials, self.options, self.locate = graph, trials, options, locate
+        self.graph = graph.graph if isinstance(graph, Nest) else graph
+        self.runs = [Run.of(self.graph, trial) for trial in trials]
+        self.compiles, self.previews = compiles, 100 * MOST_PREVIEWED
+        self.agreed: list[str] = []
+        self.lowered: dict[str, Nest] = {}
+        self.alone: dict[str, Callable[..., Array]] = {}
+        self.passes = [getattr(f, "__name__", type(f).__name__) for f in options["passes"]]
+        self.running: str | None = "streams" if isinstance(graph, Nest) else None
+
+    def blame(
+        self, stage: str, difference: Difference | None, inputs: Sequence[Array] = ()
+    ) -> None:
+        if difference:
+            raise _Found(Report(tuple(self.agreed), stage, difference, inputs or self.trials[0]))
+
+    def compile(self) -> Program:
+        try:
+            return compile(self.given, **{**self.options, "hook": self.after_stage})
+        except Exception as error:
+            refused = isinstance(error, ScheduleError) and self.options.get("schedules")
+            if refused or self.running is None or isinstance(error, InputError | Unsupported):
+                raise
+            self.blame(self.running, failure(error))
+            raise
+
+    def after_stage(self, stage: str, result: Any) -> None:
+        self.running = None  # an error in the checker is no stage's fault
+        if isinstance(result, Graph) and stage != "input":
+            for n, trial in enumerate(self.trials if _parts(result) != _parts(self.graph) else ()):
+                self.runs[n], difference = _step(self.graph, result, trial, self.runs[n])
+                self.blame(stage, difference, trial)
+            if stage in ("layout", "fuse"):
+                self.blame(stage, hazards.broken_order(self.graph, result))
+            self.graph = result
+            self.agreed.append(stage)
+            del self.passes[: self.passes[:1] == [stage]]
+        elif stage == "lower":
+            self.lowered = result
+        elif stage == "plan":
+            self.blame("streams", hazards.missing_wait(result))
+            self.blame("plan", hazards.shared_memory(result))
+        if hook := self.options.get("hook"):
+            hook(stage, result)
+        if not self.compiles and not self.passes:
+            raise _Found(Report(tuple(self.agreed)))
+        self.running = FOLLOWS.get(stage) or [*self.passes, "layout"][0]
+
+    def check_program(self, program: Program, inputs: Sequence[Array], reference: Run) -> None:
+        def kernel(node: Node, operands: Sequence[Array]) -> Array:
+            if node.name not in self.alone:
+                self.alone[node.name] = alone(program.plan.nests[node.name], program.target)
+            ideal = [reference.values[operand.name] for operand in node.operands]
+            found = self.check_kernel(program, node, ideal, inputs)
+            if all(map(identical, ideal, operands)):
+                return found
+            return self.alone[node.name](*operands)
+
+        copies = [x.copy("K") for x in inputs]
+        try:
+            expected = run(program.graph, inputs, kernel)
+        except OutOfRange:
+            return  # rounding, or an unspecified value, has moved an index out of range
+        try:
+            results = program(*inputs)
+        except OutOfRange as error:
+            return self.blame("plan", failure(error), inputs)
+        results = results if isinstance(results, tuple) else [results]
+        for value, x, found in zip(program.graph.outputs, expected, results, strict=True):
+            self.blame("plan", differ(program.graph, value, Bounds.exactly(x), found), copies)
+        for value, x, now in zip(program.graph.inputs, copies, inputs, strict=True):
+            if not identical(x, now):
+                self.blame(
+                    "codegen", Difference("the program changed this input", value.name), copies
+                )
+
+    def check_kernel(
+        self, program: Program, node: Node, operands: Sequence[Array], inputs: Sequence[Array]
+    ) -> Array:
+        body, nest = node.attrs["body"], program.plan.nests[node.name]
+        own = isinstance(self.given, Nest) or node.name in (self.options.get("schedules") or ())
+        own = own or "schedule" in (self.options.get("stages") or ())
+        tolerance = ANY_ORDER if own else STRICT
+        # A small nest is evaluated first. That shows a race, or an index that would crash.
+        steps, found, difference = _steps(nest), None, None
+        if (own or self.locate) and steps <= min(MOST_PREVIEWED, self.previews):
+            self.previews -= steps
+            difference = _attempt(nest.evaluate, body, operands, tolerance)[1]
+        if not difference:
+            found, difference = _attempt(self.alone[node.name], body, operands, tolerance)
+        if not difference:
+            return found  # type: ignore[return-value]
+        if not self.locate:
+            self.blame("a kernel", difference, inputs)
+        plain = self.lowered.get(node.name) or lower(body)
+        for stage, level, allowed in (("lower", plain, ANY_ORDER), ("schedule", nest, tolerance)):
+            evaluated = _steps(level) <= MOST_EVALUATED
+            runner = level.evaluate if evaluated else alone(level, program.target)
+            if wrong := _attempt(runner, body, operands, allowed)[1]:
+                if stage == "lower":
+                    wrong = self.first_op(program, body, operands, evaluated) or wrong
+                if not evaluated:
+                    note = "the nest is too large to evaluate: smaller shapes would tell which"
+                    wrong = replace(wrong, problem=f"{wrong.problem}\n{note}")
+                self.blame(
+                    stage + " or codegen" * (not evaluated), _with_steps(wrong, level), inputs
+                )
+            self.agreed += [stage] * evaluated
+        difference = self.first_op(program, body, operands, False) or _with_steps(difference, nest)
+        raise _Found(Report(tuple(self.agreed), "codegen", difference, inputs))
+
+    def first_op(
+        self, program: Program, body: Graph, operands: Sequence[Array], evaluated: bool
+    ) -> Difference | None:
+        """Cut the kernel short at each of its ops in turn, until the fault shows."""
+        stage = {**STAGES, **(self.options.get("stages") or {})}
+        for node in body.nodes[:-1]:
+            part = live_part(replace(body, outputs=(node.result,), output_names=()))
+            try:
+                nest = stage["lower"](part)
+                runner = (
+                    nest.evaluate
+                    if evaluated
+                    else alone(stage["schedule"](nest, program.target), program.target)
+                )
+            except Exception:  # another fault, which is not the one being placed
+                continue
+            if difference := _attempt(runner, part, operands, ANY_ORDER)[1]:
+                return difference
+        return None
+
+
+def _parts(graph: Graph) -> object:
+    return graph.inputs, graph.nodes, graph.outputs
+
+
+def _step(
+    before: Graph, after: Graph, inputs: Sequence[Array], reference: Run
+) -> tuple[Run, Difference | None]:
+    try:
+        seen = Run.of(after, inputs)
+    except OutOfRange as error:
+        return reference, failure(error)
+    exact = reference.equals(seen.outputs)
+    return seen, None if exact else compare(before, after, inputs, seen, STRICT)
+
+
+def _attempt(
+    runner: Callable[..., Any], body: Graph, operands: Sequence[Array], tolerance: Tolerance
+) -> tuple[Any, Difference | None]:
+    try:
+        found = runner(*operands)
+    except Exception as error:
+        return None, Difference.at(body.nodes[-1], failure(error).problem)
+    return found, judge(body, operands, found, tolerance)
+
+
+def _with_steps(difference: Difference, nest: Nest) -> Difference:
+    steps = f"\nthe schedule: {'.'.join(nest.steps)}" * bool(nest.steps)
+    return replace(difference, problem=difference.problem + steps)
+
+
+def _steps(nest: Nest) -> int:
+    return sum(
+        math.prod(x.extent for x in loops_down_to(nest.stages, stage.inside) + stage.loops)
+        * (len(stage.body) + 1)
+        for stage in nest.stages
+    )
+
+
+def failure(error: BaseException) -> Difference:
+    """An exception as a finding, with the line that raised it."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{os.path.basename(frame.filename)}:{frame.lineno}"
+    return Difference(f"{type(error).__name__} at {place}: {str(error).strip()[:2000]}")

@@ -1,0 +1,239 @@
+"""Judging results against the interpreter, so that a small real error shows and rounding does not.
+
+Intervals widen with every layer that they pass through. So wherever the values inside the other
+computation can be seen, each one that is within its bounds is adopted, and the intervals start
+again from a point.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from refcomp.difftest.judging.bounds import Bounds, identical
+from refcomp.difftest.judging.rounding import STRICT, Tolerance, propagate
+from refcomp.interpreter import evaluate, run
+from refcomp.ir import Graph, Node, TensorType, Value, lookup
+from refcomp.ir.inputs import bind_inputs
+from refcomp.ir.types import Array
+from refcomp.ops.elementwise import COMPARISONS
+
+DEEP = 2  # matmuls or convolutions in a row, after which intervals alone say too little
+MOST_AMPLIFIED = 128  # times the interpreter's own rounding error, in a deep graph
+LEAST_SAMPLED = 8  # elements; fewer may all round well by chance
+STEPS = {*COMPARISONS, "floor", "ceil", "trunc", "rint", "sign", "argmax", "argmin", "copysign"}
+STEPS |= {"floor_divide", "remainder", "fmod"}
+
+
+@dataclass(frozen=True)
+class Difference:
+    """What is wrong, and where. A failure that is not a wrong element has only a `problem`."""
+
+    problem: str
+    name: str = ""
+    op: str = ""
+    origin: str = ""
+    index: tuple[int, ...] | None = None
+    expected: Any = None
+    found: Any = None
+
+    @staticmethod
+    def at(node: Node, problem: str, *element: Any) -> Difference:
+        while node.op == "kernel" and node.attrs["body"].nodes:
+            node = node.attrs["body"].nodes[-1]
+        return Difference(problem, node.name, node.op, "".join(node.origins[:1]), *element)
+
+    def __str__(self) -> str:
+        lines = [f"{self.name} = {self.op}(...)" if self.op else self.name, self.origin]
+        if self.index is not None:
+            lines += [
+                f"element {list(self.index)}: expected {self.expected!s}, found {self.found!s}"
+            ]
+        return "\n".join(line for line in [*lines, self.problem] if line)
+
+
+def judge(
+    graph: Graph, inputs: Any, outputs: Any, tolerance: Tolerance = STRICT
+) -> Difference | None:
+    """The first difference between `outputs` and what the graph means, or None if they are right.
+
+    `inputs` is a list of arrays or a mapping by name. `outputs` is one array, a list of them, or a
+    mapping by name.
+    """
+    arrays = bind_inputs(
+        graph.inputs, [inputs] if isinstance(inputs, Mapping | np.ndarray) else inputs
+    )
+    if isinstance(outputs, Mapping):
+        outputs = [outputs[name] for name in graph.output_names if name in outputs]
+    found = [np.asarray(x) for x in (outputs if isinstance(outputs, list | tuple) else [outputs])]
+    if len(found) != len(graph.outputs):
+        return Difference(f"there are {len(found)} results, not {len(graph.outputs)}")
+    allowed = propagate(graph, [Bounds.exactly(x) for x in arrays], tolerance)
+    difference = _first(graph, allowed, found)
+    if difference or tolerance != STRICT:
+        return difference
+    return _first_in_deep(graph, arrays, allowed, found)
+
+
+def compare(
+    before: Graph, after: Graph, inputs: Sequence[Array], seen: Run, tolerance: Tolerance
+) -> Difference | None:
+    """Judge `seen`, a run of `after`, and point at the first value of `before` that it spoils."""
+    before, after = live_part(before), live_part(after)
+    readers = defaultdict(set)
+    for node in after.nodes:
+        for inner in node.attrs["body"].nodes if node.op == "kernel" else [node]:
+            for operand in inner.operands:
+                readers[operand.name].add(inner.name)
+    spoilt: dict[Value, Difference] = {}
+    slightly: list[Difference] = []
+
+    def adopt(node: Node, bounds: Bounds) -> Bounds:
+        found, users = seen.values.get(node.name), {u.name for u in before.users[node.result]}
+        read = readers.get(node.name, set())
+        earlier = next((spoilt[x] for x in node.operands if x in spoilt), None)
+        if found is None or TensorType.of(found) != node.result.type:
+            difference = earlier
+        elif difference := differ(before, node.result, bounds, found):
+            # A pass may give a name to another value. But one that is nearly the same, and has
+            # the same readers, is an error, even if a later sum's rounding would hide it.
+            if users <= read and not earlier and _is_close(bounds.value, found):
+                slightly.append(difference)
+            difference = earlier or difference
+        elif read and (len(users) < 2 or users <= read):
+            return Bounds.exactly(found)  # no reader has found a way around it
+        if difference:
+            spoilt[node.result] = difference
+        return bounds
+
+    allowed = propagate(before, [Bounds.exactly(x) for x in inputs], tolerance, adopt)
+    for value, bounds, found in zip(before.outputs, allowed, seen.outputs, strict=True):
+        if difference := differ(before, value, bounds, found):
+            return spoilt.get(value, difference)
+    if slightly:
+        return slightly[0]
+    if _is_deep(before):  # the names may have been lost, and nothing adopted
+        exact = [Bounds.exactly(x) for x in run(before, inputs)]
+        return _first_in_deep(before, inputs, exact, seen.outputs)
+    return None
+
+
+@dataclass(frozen=True)
+class Run:
+    """The interpreter's results, with every value on the way by name."""
+
+    outputs: list[Array]
+    values: dict[str, Array]
+
+    @staticmethod
+    def of(graph: Graph, inputs: Sequence[Array]) -> Run:
+        values = {value.name: x for value, x in zip(graph.inputs, inputs, strict=True)}
+
+        def keep(node: Node, operands: Sequence[Array]) -> Array:
+            values[node.name] = evaluate(node, operands)
+            return values[node.name]
+
+        return Run(run(graph, inputs, keep), values)
+
+    def equals(self, outputs: Sequence[Array]) -> bool:
+        return all(map(identical, self.outputs, outputs))
+
+
+def live_part(graph: Graph) -> Graph:
+    """Dead-code elimination again, because a judge cannot rely on a pass that is on trial."""
+    live = set(graph.outputs)
+    for node in reversed(graph.nodes):
+        live.update(node.operands if node.result in live else ())
+    return replace(graph, nodes=tuple(node for node in graph.nodes if node.result in live))
+
+
+def differ(graph: Graph, value: Value, bounds: Bounds, found: Array) -> Difference | None:
+    """The first element of one value that is out of bounds."""
+    element: tuple[Any, ...] = ()
+    if (found.shape, found.dtype) != (value.shape, value.dtype):
+        problem = f"its type is {found.dtype}{list(found.shape)}, not {value.type}"
+    elif (wrong := ~bounds.holds(found)).any():
+        index = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+        allowed = f"rounding allows {bounds.low[index]!s} to {bounds.high[index]!s}"
+        problem = f"{allowed if bounds.inexact[index] else 'it must be exact'}; "
+        problem += f"wrong elements: {wrong.sum():,} of {wrong.size:,}"
+        element = index, bounds.value[index], found[index]
+    else:
+        return None
+    if value in graph.producers:
+        return Difference.at(graph.producers[value], problem, *element)
+    return Difference(problem, value.name, "", "", *element)
+
+
+def _is_close(a: Array, b: Array) -> bool:
+    """They differ, but by less than a hundredth of the largest element."""
+    if a.dtype.kind != "f":
+        return False
+    finite = np.isfinite(a) & np.isfinite(b)
+    with np.errstate(all="ignore"):
+        gap = abs(a[finite] - b[finite]).max(initial=0)
+    return bool(0 < gap < abs(a[finite]).max(initial=0) / 100)
+
+
+def _first(graph: Graph, allowed: Sequence[Bounds], found: Sequence[Array]) -> Difference | None:
+    each = zip(graph.outputs, allowed, found, strict=True)
+    return next(filter(None, (differ(graph, *output) for output in each)), None)
+
+
+def _first_in_deep(
+    graph: Graph, inputs: Sequence[Array], allowed: Sequence[Bounds], found: Sequence[Array]
+) -> Difference | None:
+    """Measure how much the graph amplifies rounding, by running it in both precisions."""
+    given = [*inputs, *(np.asarray(value.data) for value in graph.constants)]
+    if not _is_deep(graph) or not all(map(_is_even, given)):
+        return None
+    narrow, wide = (_run_in(graph, inputs, dtype) for dtype in (np.float32, np.float64))
+    measured = []
+    for bounds, a, b, x in zip(allowed, narrow, wide, found, strict=True):
+        if (
+            x.dtype.kind == "f"
+            and x.size >= LEAST_SAMPLED
+            and np.isfinite(a).all()
+            and np.isfinite(b).all()
+        ):
+            epsilons = abs(a - b).max() / np.finfo(np.float32).eps + abs(b).max()
+            error = MOST_AMPLIFIED * epsilons * float(np.finfo(x.dtype).eps)
+            measured.append(Bounds.around(bounds.value, [b - error, b + error]))
+        else:
+            measured.append(Bounds.around(bounds.value, [], True))
+    return _first(graph, measured, found)
+
+
+def _is_even(x: Array) -> bool:
+    """Finite, and of no absurd size. Huge terms that cancel in one run may not in another."""
+    return x.dtype.kind != "f" or x.size < 2 or bool((abs(x) < 1e6).all())
+
+
+def _is_deep(graph: Graph) -> bool:
+    """Deep and smooth. After a threshold, one rounding may change the result by any amount."""
+    depth: dict[Value, int] = defaultdict(int)
+    for node in _flat(graph):
+        before = max((depth[operand] for operand in node.operands), default=0)
+        if before and (node.op in STEPS or node.result.dtype.kind != "f"):
+            return False
+        floats = node.result.dtype.kind == "f"
+        depth[node.result] = before + (floats and lookup(node.op).family == "contraction")
+    return max(depth.values(), default=0) >= DEEP
+
+
+def _flat(graph: Graph) -> list[Node]:
+    return [x for n in graph.nodes for x in (n.attrs["body"].nodes if n.op == "kernel" else [n])]
+
+
+def _run_in(graph: Graph, inputs: Sequence[Array], dtype: type) -> list[Array]:
+    def converted(node: Node, operands: Sequence[Array]) -> Array:
+        if node.op == "kernel":
+            return _run_in(node.attrs["body"], operands, dtype)[0]
+        return evaluate(node, [x.astype(dtype) if x.dtype.kind == "f" else x for x in operands])
+
+    with np.errstate(all="ignore"):
+        return run(graph, inputs, converted)

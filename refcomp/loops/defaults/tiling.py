@@ -1,0 +1,297 @@
+"""The default schedule for matmul and convolution: Goto's algorithm, as BLIS arranges it.
+
+Arithmetic limits a product, if memory keeps up. So each element that is loaded is used many times,
+from as near as it can be kept. One operand, the *panel*, is read as vectors along the result's
+*columns*. The other is read one *element* at a time, for several *rows* at once:
+
+    for block of rows:                # cache blocking: these rows stay in L2 for every strip
+        for strip of columns:         # packing: the panel's strip is copied, to be read in order
+            for block of terms:       # blocked summation
+                for tile of rows:
+                    for term:         # the micro-kernel: its totals stay in registers
+                        tile[rows, columns] += element[rows] * panel[columns]
+
+A convolution is the same nest: its rows are pixels, its columns are filters, and its terms are the
+window's cells and channels. Here is a small matmul, on a made-up machine with 4 lanes:
+
+>>> import numpy as np, refcomp as rc
+>>> a, b = np.ones((12, 300), "f"), np.ones((300, 16), "f")
+>>> nest = rc.loops.lower(rc.trace(lambda a, b: a @ b, a, b))
+>>> nest = rc.loops.default_schedule(nest, rc.loops.Target(lanes=4, registers=16))
+>>> for choice in nest.choices[:7]:
+...     print(choice.name, choice.value)
+tile (6, 8)
+cached_rows 218
+parallel False
+tiles_per_block 2
+terms_per_block 256
+packing strip
+prefetch False
+>>> print(*nest.steps[:9], sep="\\n")
+split("j", 8)
+reorder("i", "j_outer", "k", "j_inner")
+split("i", 6)
+split("k", 150)
+reorder("j_outer", "k_outer", "i_outer", "k_inner", "i_inner", "j_inner")
+pack("b", at="j_outer")
+accumulate("k_outer")
+accumulate("k_inner")
+unroll("i_inner")
+
+Its 12 rows are one block, so there is no loop over blocks. `i_outer` goes over the tiles of rows,
+`j_outer` over the strips, and `k_outer` over the blocks of terms.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from refcomp.ir.integers import ceil_div
+from refcomp.loops.defaults.micro_kernel import best_tile, registers_needed
+from refcomp.loops.defaults.producers import shared_loops
+from refcomp.loops.defaults.scheduler import Scheduler, distance, reduction_loops, spatial_loops
+from refcomp.loops.history import Choice
+from refcomp.loops.index import Part
+from refcomp.loops.stage import Load, Lookup, Stage
+
+Packing: TypeAlias = Literal["whole", "strip", "none"]
+
+
+@dataclass(frozen=True)
+class Product:
+    """An unscheduled stage, with the part that each of its operands and loops plays."""
+
+    stage: Stage
+    element: Load
+    panel: Load
+    batch: list[str]  # each iteration has a panel of its own
+    rows: list[str]  # every iteration uses the same panel
+    column: str
+    terms: list[str]  # the one that moves the element least is last
+
+
+@dataclass(frozen=True)
+class TileChoices:
+    tile: Choice[tuple[int, int]]
+    """The rows and columns of the register tile. A strip is as wide as the tile."""
+    cached_rows: Choice[int]
+    """The most rows that a block may have."""
+    parallel: Choice[bool]
+    tiles_per_block: Choice[int]
+    terms_per_block: Choice[int]
+    packing: Choice[Packing]
+    """Whether the panel is copied whole beforehand, or each strip just before its use."""
+    prefetch: Choice[bool]
+    peel: Choice[bool]
+
+
+def as_product(stage: Stage) -> Product | None:
+    """The stage as a product, if it is one that tiling pays for."""
+    spatial = spatial_loops(stage)
+    loads = [instruction for instruction in stage.body if isinstance(instruction, Load)]
+    multiplies = stage.reduction is not None and stage.reduction.op == "multiply_add"
+    gathers = any(isinstance(instruction, Lookup) for instruction in stage.body)
+    if not multiplies or gathers or len(loads) != 2 or not spatial:
+        return None
+    *others, column = spatial
+    # The panel moves with the column. If both do, a constant is the better one to pack.
+    element, panel = sorted(loads, key=lambda x: (column in x.names, x.buffer.is_constant))
+    reused = any(loop not in panel.names for loop in spatial)
+    if not reused and not panel.buffer.is_constant:
+        return None  # such as a matrix times a vector, which memory limits
+    batch = [loop for loop in others if loop in panel.names]
+    rows = [loop for loop in others if loop not in panel.names]
+    terms = sorted(reduction_loops(stage), key=lambda loop: -distance(element, loop))
+    return Product(stage, element, panel, batch, rows, column, terms)
+
+
+def schedule_tiles(scheduler: Scheduler, product: Product) -> None:
+    choices = choose_tiles(scheduler, product)
+    scheduler.record(*vars(choices).values())
+    apply_tiles(scheduler, product, choices)
+
+
+# Choosing
+
+
+def choose_tiles(scheduler: Scheduler, product: Product) -> TileChoices:
+    """From the inside out: each choice may depend on those before it."""
+    stage = product.stage
+    tile = _choose_tile(scheduler, product)
+    cached_rows = _choose_cached_rows(scheduler, product)
+    parallel = scheduler.choose_parallel(stage)
+    threads = scheduler.target.threads if parallel.value else 1
+    tiles = _choose_tiles_per_block(scheduler, product, tile.value, cached_rows.value, threads)
+    terms = scheduler.choose_terms_per_block(
+        stage, scheduler.extent(*product.terms), scheduler.heuristics.product_terms
+    )
+    packing = _choose_packing(scheduler, product, tile.value, cached_rows.value)
+    prefetch = _choose_prefetch(scheduler, product, tile.value, packing.value)
+    peel = scheduler.choose_peeling(stage)
+    return TileChoices(tile, cached_rows, parallel, tiles, terms, packing, prefetch, peel)
+
+
+def _choose_tile(scheduler: Scheduler, product: Product) -> Choice[tuple[int, int]]:
+    target = scheduler.target
+    lanes = target.lanes_of(product.panel.buffer.type.dtype)
+    # In a grouped convolution the element depends on `column // filters_per_group`. One element
+    # serves a whole row of the tile, so a tile must not straddle two groups.
+    quotients = [atom for atom, _ in product.element.offset.terms if isinstance(atom, Part)]
+    group_sizes = [part.by for part in quotients if product.column in part.of.names]
+    columns = math.gcd(scheduler.extent(product.column), *group_sizes)
+    rows = scheduler.extent(*product.rows)
+    height, width = best_tile(target, scheduler.heuristics, rows, columns, lanes)
+    if group_sizes:
+        width = math.gcd(width, columns)
+    used = registers_needed(height, ceil_div(width, lanes))
+    reason = (
+        f"it covers {rows:,} by {columns:,} in the fewest cycles, "
+        f"with {used} of {target.registers} registers"
+    )
+    return scheduler.choose(product.stage, "tile", (height, width), reason)
+
+
+def _choose_cached_rows(scheduler: Scheduler, product: Product) -> Choice[int]:
+    """Rows that fill half of L2. The other half is for the panel's strip and the result."""
+    heuristics, operand = scheduler.heuristics, product.element.buffer.type
+    # A row brings in one element for each term, or fewer if rows overlap, as a convolution's do.
+    all_rows = scheduler.extent(*product.batch, *product.rows)
+    elements = min(scheduler.extent(*product.terms), operand.size // all_rows)
+    row_bytes = max(elements * operand.dtype.itemsize, 1)
+    rows = scheduler.target.l2_bytes // 2 // row_bytes
+    reason = f"half of L2 holds {rows:,} rows of {row_bytes:,} bytes"
+    if rows < heuristics.least_block_rows:
+        rows = heuristics.least_block_rows
+        reason += ", too few to pay for reading the panel again"
+    elif rows > heuristics.most_block_rows:
+        rows = heuristics.most_block_rows
+        reason += ", but more than this gain nothing"
+    return scheduler.choose(product.stage, "cached_rows", rows, reason)
+
+
+def _choose_tiles_per_block(
+    scheduler: Scheduler, product: Product, tile: tuple[int, int], cached_rows: int, threads: int
+) -> Choice[int]:
+    """The block size that leaves the busiest thread with the least to do."""
+    height, width = tile
+    tiles = ceil_div(scheduler.extent(*product.rows), height)
+    # Threads share the batch and the strips too, unless the strips must stay inside a block.
+    other_iterations = scheduler.extent(*product.batch)
+    if not _hosts_producers(scheduler, product.stage):
+        other_iterations *= ceil_div(scheduler.extent(product.column), width)
+
+    def busiest_thread(size: int) -> int:
+        blocks = ceil_div(ceil_div(tiles, size) * other_iterations, threads)
+        return blocks * (size + 1)  # reading the panel again costs about as much as one more tile
+
+    largest = min(max(cached_rows // height, 1), tiles)
+    size = min(range(largest, 0, -1), key=busiest_thread)
+    if size == tiles:
+        reason = "all the rows fit in one block"
+    else:
+        reason = f"{ceil_div(tiles, size):,} blocks leave the busiest thread the least to do"
+    return scheduler.choose(product.stage, "tiles_per_block", size, reason)
+
+
+def _choose_packing(
+    scheduler: Scheduler, product: Product, tile: tuple[int, int], cached_rows: int
+) -> Choice[Packing]:
+    stage, panel, (height, width) = product.stage, product.panel, tile
+    rows, hosts = scheduler.extent(*product.rows), _hosts_producers(scheduler, stage)
+    packing: Packing = "strip"
+    if panel.buffer.is_constant:
+        packing, reason = "whole", "is a constant, so the copy is made once, at compile time"
+    elif distance(panel, product.column) != 1:
+        reason = "does not have its columns side by side, as a vector needs them"
+    elif width < scheduler.extent(product.column):
+        reason = "is read in strips, and a strip's rows lie far apart until it is copied"
+    elif hosts and rows >= scheduler.heuristics.least_tiles_to_pack * height:
+        reason = f"is read by {rows:,} rows, which repays a copy that is aligned"
+    else:
+        packing, reason = "none", "is one strip, which is in order already"
+    if packing == "strip" and rows > 2 * cached_rows and not hosts and not stage.inside:
+        packing = "whole"
+        reason += "; each of many blocks would copy it again"
+    kinds: tuple[Packing, ...] = ("whole", "strip", "none")
+    return scheduler.choose(stage, "packing", packing, f"{panel.buffer.name} {reason}", kinds)
+
+
+def _choose_prefetch(
+    scheduler: Scheduler, product: Product, tile: tuple[int, int], packing: Packing
+) -> Choice[bool]:
+    """While the tiles of rows work on one piece of the panel, fetch the next."""
+    stage, nbytes = product.stage, product.panel.buffer.type.nbytes
+    if packing != "whole":
+        return Choice(stage.name, "prefetch", False, "the panel is not packed beforehand")
+    if scheduler.extent(*product.rows) <= tile[0]:
+        return Choice(stage.name, "prefetch", False, "one tile of rows reads the panel in order")
+    if nbytes < scheduler.heuristics.least_prefetched_bytes:
+        return scheduler.choose(stage, "prefetch", False, f"{nbytes:,} bytes stay in the cache")
+    return scheduler.choose(stage, "prefetch", True, f"{nbytes:,} bytes come from further away")
+
+
+def _hosts_producers(scheduler: Scheduler, stage: Stage) -> bool:
+    """Whether each block of rows first computes its own operand, such as attention's scores."""
+    reduces = any(producer.reduction for producer in scheduler.producers(stage))
+    return reduces and bool(shared_loops(scheduler.nest.stages, stage))
+
+
+# Applying
+
+
+def apply_tiles(scheduler: Scheduler, product: Product, choices: TileChoices) -> None:
+    """Build the nest in this file's docstring. A loop that would run once is left out."""
+    name, batch, panel = product.stage.name, product.batch, product.panel
+    (height, width), peel = choices.tile.value, choices.peel.value
+    hosts = _hosts_producers(scheduler, product.stage)
+
+    # Columns: strips of one tile's width. A copy that is made now is laid out strip by strip.
+    strips, vector = scheduler.split(product.column, width, peel)
+    scheduler.reorder(*batch, *product.rows, *strips, *product.terms, vector)
+    if choices.packing.value == "whole":
+        scheduler.pack(panel, at=None)
+
+    # Rows: blocks of tiles of rows. Terms: blocks of terms.
+    rows = scheduler.fuse(product.rows, "row")
+    terms = scheduler.fuse_contiguous(name, product.terms)
+    blocks, tiles, tile_rows = _split_rows(scheduler, rows, height, choices)
+    levels = scheduler.split_into_levels(terms, choices.terms_per_block.value)
+    term_blocks = [loop for level in levels[:-1] for loop in level]
+    scheduler.reorder(
+        *batch, *blocks, *strips, *term_blocks, *tiles, *levels[-1], *tile_rows, vector
+    )
+
+    # Threads share the outer loops. A block that computes its own operand keeps all its strips.
+    outer = [*batch, *blocks] if hosts else [*batch, *blocks, *strips]
+    if choices.parallel.value:
+        outer = scheduler.parallelise(outer)
+    if hosts:
+        scheduler.sites.update(outer)
+        scheduler.block_sites.update(outer)
+    if choices.packing.value == "strip":
+        around_terms = [*outer, *strips] if hosts else outer
+        scheduler.pack(panel, at=around_terms[-1] if around_terms else product.stage.inside)
+
+    # The micro-kernel: unrolled rows and vector columns give the tile fixed places, in registers.
+    scheduler.accumulate(levels)
+    for loop in tile_rows:
+        scheduler.nest = scheduler.nest.unroll(loop)
+    scheduler.nest = scheduler.nest.vectorize(vector)
+    if choices.prefetch.value:
+        packed = next(load for load in scheduler.stage(name).loads if load.name == panel.name)
+        scheduler.nest = scheduler.nest.prefetch(packed.buffer.name, tiles[0])
+
+
+def _split_rows(
+    scheduler: Scheduler, rows: list[str], height: int, choices: TileChoices
+) -> tuple[list[str], list[str], list[str]]:
+    """The loops over blocks, over a block's tiles, and over a tile's rows: one or none of each."""
+    if not rows:
+        return [], [], []
+    tiles, row = scheduler.split(rows[0], height, choices.peel.value)
+    if not tiles:
+        return [], [], [row]
+    blocks, tile = scheduler.split(tiles[0], choices.tiles_per_block.value)
+    return blocks, [tile], [row]
