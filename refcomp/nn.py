@@ -158,7 +158,9 @@ def avg_pool2d(
 
 def _promoted(*operands: Any, floats: bool = False) -> list[Any]:
     arrays = [x if isinstance(x, Tracer) else np.asarray(x) for x in operands]
-    dtype = np.result_type(*(x.dtype for x in arrays), *[1.0] * floats)
+    dtype = np.result_type(*(x.dtype for x in arrays))
+    if floats:
+        dtype = np.result_type(dtype, 1.0)
     return [x.astype(dtype, copy=False) for x in arrays]
 
 

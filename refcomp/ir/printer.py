@@ -50,7 +50,8 @@ def _graph_lines(graph: Graph, weights: bool) -> list[str]:
     for node in graph.nodes:
         body += f"{declared(node.result)} = {_call(node, weights)}".split("\n")
     for name, value in zip(graph.output_names, graph.outputs, strict=True):
-        body.append(f"output {_name(name)}" + f" = {_name(value.name)}" * (name != value.name))
+        source = "" if name == value.name else f" = {_name(value.name)}"
+        body.append(f"output {_name(name)}{source}")
     return [f"graph {_name(graph.name)} {{", *(f"  {line}" for line in body), "}"]
 
 

@@ -41,7 +41,9 @@ def drop_identities(builder: Builder, node: Node) -> Value | None:
         return None
     left, right = node.operands
     neutral = {"add": -0.0, "subtract": 0.0}.get(node.op, 1.0)
-    pairs = [(left, right)] + [(right, left)] * (node.op in ("add", "multiply"))
+    pairs = [(left, right)]
+    if node.op in ("add", "multiply"):
+        pairs.append((right, left))
     for x, other in pairs:
         if x.type == node.result.type and _scalar(other) == neutral:
             same_sign = math.copysign(1, _scalar(other)) == math.copysign(1, neutral)

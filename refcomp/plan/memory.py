@@ -52,7 +52,7 @@ class _Block:
         """Is every launch that touches `other` ordered before every one that touches this?"""
         first = self.steps[0]
         return other.steps[-1] < first and not any(
-            self.racing >> (first - 1 - step) & 1 for step in other.steps
+            self.racing >> (first - 1 - launch) & 1 for launch in other.steps
         )
 
 
@@ -93,8 +93,8 @@ def _racing(after: Sequence[Iterable[int]]) -> list[int]:
 def _block(buffer: Lifetime, racing: Sequence[int]) -> _Block:
     steps = sorted(map(int, buffer.steps))
     bits = 0
-    for step in steps:
-        bits |= racing[step] >> (step - steps[0])
+    for launch in steps:
+        bits |= racing[launch] >> (launch - steps[0])
     return _Block(buffer.name, _aligned(buffer.nbytes), steps, bits)
 
 
@@ -183,7 +183,7 @@ def _check(buffers: Iterable[Lifetime], launches: int) -> None:
         names.add(buffer.name)
         if buffer.nbytes < 0:
             raise InputError(f"buffer {buffer.name} has a negative size, {buffer.nbytes}")
-        if stray := [step for step in buffer.steps if not 0 <= step < launches]:
+        if stray := [launch for launch in buffer.steps if not 0 <= launch < launches]:
             raise InputError(
                 f"buffer {buffer.name} is touched by launch {stray[0]}, "
                 f"but there are {launches} launches"

@@ -75,7 +75,7 @@ def describe_memory(plan: Plan) -> str:
     ]
     for n, launch in enumerate(plan.launches):
         tasks = _count(launch.tasks, "task")
-        after = f", after {', '.join(map(str, launch.after))}" * bool(launch.after)
+        after = f", after {', '.join(map(str, launch.after))}" if launch.after else ""
         lines.append(f"launch {n}: {launch.kernel}, {tasks} on stream {launch.stream}{after}")
         for slot in launch.args:
             place = f" at {plan.arena.offsets[slot.name]:,}" if slot.kind == "temporary" else ""

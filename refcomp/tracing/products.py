@@ -31,8 +31,12 @@ def _matmul(a: Any, b: Any) -> Tracer:
     if not a.ndim or not b.ndim:
         raise ValueError("an operand has no axes; multiply with * instead")
     product = emit("matmul", a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
-    *batch, rows, columns = product.shape
-    return reshape(product, batch + [rows] * (a.ndim > 1) + [columns] * (b.ndim > 1))
+    *shape, rows, columns = product.shape
+    if a.ndim > 1:
+        shape.append(rows)
+    if b.ndim > 1:
+        shape.append(columns)
+    return reshape(product, shape)
 
 
 @implements(np.dot, "dot")

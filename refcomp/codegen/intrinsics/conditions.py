@@ -17,13 +17,13 @@ from refcomp.codegen.intrinsics.vectors import Vector
 @literally
 def not_negative(context: Any, first: Any, lanes: Any = None, stride: Any = None) -> Any:
     """For each lane n, whether `first + n * stride >= 0`."""
-    result, step = Vector(BOOL, number(lanes)), number(stride)
+    result, apart = Vector(BOOL, number(lanes)), number(stride)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         parts, first = [], args[0] if result.lanes == 1 else _hidden(builder, args[0])
         for start, _, size in result.pieces:
             spread = assemble(builder, [first], np.dtype(np.int64)).pick([0] * size)
-            least = ir.VectorType(I64, size)([-(start + n) * step for n in range(size)])
+            least = ir.VectorType(I64, size)([-(start + n) * apart for n in range(size)])
             parts.append(spread.compare(">=", least))
         return result.put_together(builder, parts)
 

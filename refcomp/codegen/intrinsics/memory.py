@@ -116,7 +116,7 @@ def load_where(context: Any, mask: Any, base: Any, offset: Any, lanes: Any, stri
 def store(
     context: Any, base: Any, offset: Any, value: Any, lanes: Any = None, stride: Any = None
 ) -> Any:
-    written, step = Vector(_stored(value.element), number(lanes)), number(stride)
+    written, apart = Vector(_stored(value.element), number(lanes)), number(stride)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = builder.gep(args[0], [args[1]])
@@ -125,9 +125,9 @@ def store(
         ):
             part = converted(part, written.element).resized(piece.lanes)
             for n, run in enumerate(
-                [part.value] if step == 1 else map(part.lane, range(part.count))
+                [part.value] if apart == 1 else map(part.lane, range(part.count))
             ):
-                place = builder.gep(first, [I64((piece.start + n) * step)])
+                place = builder.gep(first, [I64((piece.start + n) * apart)])
                 builder.store(
                     run, builder.bitcast(place, run.type.as_pointer()), align=part.dtype.itemsize
                 )

@@ -19,7 +19,7 @@ SIGNATURE = types.int32(types.int64, types.int64, types.CPointer(types.int64))
 class KernelCompiler(CompilerBase):
     def define_pipelines(self) -> list[Any]:
         manager = PassManager("kernel")
-        for step in (
+        for numba_pass in (
             untyped_passes.TranslateByteCode,
             untyped_passes.FixupArgs,
             untyped_passes.IRProcessing,
@@ -29,7 +29,7 @@ class KernelCompiler(CompilerBase):
             typed_passes.NativeLowering,
             typed_passes.NoPythonBackend,
         ):
-            manager.add_pass(step)
+            manager.add_pass(numba_pass)
         manager.finalize()
         return [manager]
 
