@@ -17,29 +17,13 @@ theme:
 validation:
   omitted_files: warn
   anchors: warn
-hooks: [docs/measured.py]
 extra:
   polyfills: [iframe-worker.js]
 plugins:
   - search
   - offline # the built site works from a folder
-  - markdown-exec
-  - mkdocstrings:
-      handlers:
-        python:
-          options:
-            show_root_heading: true
-            show_root_full_path: false
-            show_source: false
-            heading_level: 3
-            members_order: source
-            filters: ["!^_"]
 markdown_extensions:
-  - admonition
-  - attr_list
-  - md_in_html
   - tables
-  - pymdownx.details
   - pymdownx.highlight
   - pymdownx.superfences
   - toc: { permalink: true }
@@ -61,6 +45,7 @@ nav:
   - The source:
       - Architecture: architecture.md
       - Where the speed comes from: speed.md
+      - Glossary: glossary.md
   - The course:
       - For students: course.md
       - For instructors: instructors.md

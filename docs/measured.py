@@ -1,7 +1,6 @@
-"""An MkDocs hook that fills each `<!-- measured: NAME -->` from benchmarks.json."""
+"""The measured figures that update.py writes into the pages, all from benchmarks.json."""
 
 import json
-import re
 from pathlib import Path
 
 from refcomp.bench.suite import geometric_mean, roofline_share
@@ -10,14 +9,6 @@ from refcomp.report.bench_chart import PEER_NAMES, bench_chart
 RECORD = json.loads(Path(__file__).with_name("benchmarks.json").read_text("utf-8"))
 MACHINE = RECORD["machine"]
 WHERE = f"{MACHINE['cpu']}, {MACHINE['threads']} threads"
-
-
-def on_page_markdown(markdown, **_):
-    return re.sub(r"<!-- measured: (.*?) -->", lambda m: fill(*m[1].split()), markdown)
-
-
-def fill(name, *args):
-    return globals()[name](*args)
 
 
 def table(headings, rows):
@@ -43,21 +34,22 @@ def machine():
 
 def chart():
     caption = f"{WHERE}. Median and quartiles of {RECORD['rounds']} rounds."
-    return f"<div>{bench_chart(RECORD['standard'], caption)}</div>"
+    return bench_chart(RECORD["standard"], caption)
 
 
 def times(section):
     rows = [
         [
             label(row),
-            *(ms(row["seconds"].get(name)) for name in ("refcomp", *PEER_NAMES)),
             f"**{row['ratio']:.2f}**",
             "{:.2f}–{:.2f}".format(*row["spread"]),
+            *(ms(row["seconds"].get(name)) for name in ("refcomp", *PEER_NAMES)),
             f"{roofline_share(row, MACHINE):.0%}",
         ]
         for row in RECORD[section]
     ]
-    headings = ["milliseconds", "refcomp", *PEER_NAMES.values(), "ratio", "spread", "roofline"]
+    runtimes = [f"{name}, ms" for name in ("refcomp", *PEER_NAMES.values())]
+    headings = ["workload", "ratio", "spread", *runtimes, "roofline"]
     mean = geometric_mean(RECORD[section])
     return f"{table(headings, rows)}\n\nThe geometric mean of the ratios is **{mean:.2f}**."
 
@@ -72,7 +64,7 @@ def costs():
         ]
         for row in RECORD["standard"]
     ]
-    headings = ["", "cold, s", "cached, s", "imports, s", "refcomp, MB", "ONNX Runtime, MB"]
+    headings = ["workload", "cold, s", "cached, s", "imports, s", "refcomp, MB", "ONNX Runtime, MB"]
     own = f"numba's own share of a process is {RECORD['numba_bytes'] / 1e6:.0f} MB."
     return f"{table([*headings, 'arena ÷ live'], rows)}\n\n{own}"
 
@@ -110,15 +102,15 @@ def walkthrough():
     rows = [
         [
             a["step"],
-            f"{a['cycles'] / 1e6:,.1f}",
-            ms(a["seconds"]),
             f"{whole[0]['seconds'] / a['seconds']:.1f}×",
+            ms(a["seconds"]),
+            f"{a['cycles'] / 1e6:,.1f}",
             f"{a['gflops']:.1f}",
             f"{b['gflops']:.1f}",
         ]
         for a, b in zip(whole, odd, strict=True)
     ]
-    headings = ["step", "counted cycles, millions", "ms", "speed-up", "GFLOP/s", "GFLOP/s at 509³"]
+    headings = ["step", "speed-up", "ms", "counted cycles, millions", "GFLOP/s", "GFLOP/s at 509³"]
     return f"{table(headings, rows)}\n\nMeasured on {WHERE}; see [the method](benchmarks.md)."
 
 
@@ -135,11 +127,32 @@ def streams():
     rows = [
         [
             r["scheduler"],
+            f"{r['speedup']:.2f}×",
             ms(r["predicted"]),
             ms(r["seconds"]),
-            f"{r['speedup']:.2f}×",
             f"{r['peak_bytes']:,}",
         ]
         for r in RECORD["streams"]
     ]
-    return table(["scheduler", "predicted, ms", "measured, ms", "speed-up", "arena, bytes"], rows)
+    return table(["scheduler", "speed-up", "predicted, ms", "measured, ms", "arena, bytes"], rows)
+
+
+def compile_times():
+    rows = {row["workload"]: row for row in RECORD["standard"]}
+    minilm, resnet = rows.pop("minilm"), rows.pop("resnet18")
+    small = [row["cold_seconds"] for row in rows.values()]
+    cached = max(row["cached_seconds"] for row in RECORD["standard"])
+    return (
+        f"{min(small):.1f} to {max(small):.1f} s for the six small workloads, "
+        f"{minilm['cold_seconds']:.1f} s for MiniLM and {resnet['cold_seconds']:.1f} s for "
+        f"ResNet-18. Later processes find the kernels on disk, and take at most {cached:.1f} s"
+    )
+
+
+GENERATORS = {
+    function.__name__: function
+    for function in (
+        machine, chart, times, costs, compile_times, conditions, tiny, nodes, profiling, gain,
+        walkthrough, layouts, streams,
+    )
+}  # fmt: skip
