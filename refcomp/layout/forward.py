@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from refcomp.ir import Graph, Node, Value
 from refcomp.ir.types import Order, row_major
-from refcomp.layout.links import across, carried, insists, links_of, long_links
+from refcomp.layout.links import across, carried, has_constraint, links_of, long_links
 from refcomp.layout.orders import Layout
 from refcomp.ops.elementwise import STORED
 
@@ -74,7 +74,9 @@ def propagate(
         if node.result in layouts:
             continue
         # A view has to follow its operand, even one that has no preference.
-        asked = [i for i, x in enumerate(node.operands) if x not in indifferent or insists(node)]
+        asked = [
+            i for i, x in enumerate(node.operands) if x not in indifferent or has_constraint(node)
+        ]
         bids = [bid for i in asked if (bid := _bid(node, i, layouts[node.operands[i]].order))]
         if len(bids) > 1:
             winner = choose(bids)

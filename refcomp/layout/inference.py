@@ -16,7 +16,7 @@ from refcomp.ir import Graph, Value
 from refcomp.ir.errors import InputError
 from refcomp.ir.types import Order, row_major
 from refcomp.layout.forward import first, fixed_layouts, forward, innermost, none
-from refcomp.layout.links import insists
+from refcomp.layout.links import has_constraint
 from refcomp.layout.orders import Layout, as_order, plainest
 from refcomp.layout.prices import Prices, Use
 from refcomp.layout.search import cost
@@ -79,16 +79,17 @@ def infer(graph: Graph, policy: str | Policy = "cost") -> Layouts:
     orders = {value: layout.order for value, layout in layouts.items()}
     total, copies = 0.0, []
     for value, layout in layouts.items():
-        bill = prices.bill(value, orders, layout.spares)
-        if bill.total == math.inf:
+        own = prices.cost(value, orders, layout.spares)
+        if own.total == math.inf:
             raise InputError(
                 f"the layout policy gave a reshape of {value.name} an order that no view of it can "
                 "have: the axes that a reshape splits must stay adjacent and in order"
             )
-        total += bill.total
+        total += own.total
         shared: dict[tuple[Order, str], list[Use]] = {}
-        for use, order in bill.copied:
-            shared.setdefault((order, use.user.name * (use.user.op in STORED)), []).append(use)
+        for use, order in own.copied:
+            pin = use.user.name if use.user.op in STORED else ""  # a pin shares no copy
+            shared.setdefault((order, pin), []).append(use)
         for (order, _), uses in shared.items():
             users = tuple(dict.fromkeys(use.user.name for use in uses))
             copies.append(Copy(value.name, order, users, value.type.nbytes, _why(uses)))
@@ -119,7 +120,7 @@ def _run(policy: str | Policy, graph: Graph) -> dict[Value, Layout]:
 
 
 def _why(uses: list[Use]) -> str:
-    node = next((use.user for use in uses if insists(use.user)), None)
+    node = next((use.user for use in uses if has_constraint(use.user)), None)
     if node is None:
         return (
             f"cheaper than strided reads in {', '.join(dict.fromkeys(u.user.name for u in uses))}"

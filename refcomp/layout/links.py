@@ -31,7 +31,7 @@ def links_of(node: Node, index: int) -> Links:
         return ()
     if node.op == "take":
         axis, extra = node.attrs["axis"], result.ndim - operand.ndim
-        starts = [a + extra * (a > axis) for a in range(operand.ndim + 1)]
+        starts = [a + extra if a > axis else a for a in range(operand.ndim + 1)]
         spans = [tuple(range(starts[a], starts[a + 1])) for a in range(operand.ndim)]
         return tuple(((a,), span) for a, span in enumerate(spans) if span)
     if (family == "reduce" or node.op == "mean") and not node.attrs["keepdims"]:
@@ -42,7 +42,7 @@ def links_of(node: Node, index: int) -> Links:
     return _aligned(operand.ndim, result.ndim)
 
 
-def insists(node: Node) -> bool:
+def has_constraint(node: Node) -> bool:
     """Whether a node cannot read its operand in just any order, so that a copy may be forced."""
     return node.op in (*STORED, "pad") or lookup(node.op).family == "view"
 

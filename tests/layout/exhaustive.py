@@ -26,22 +26,22 @@ def optimum(graph):
     }
     orders, known = {}, {}
 
-    def bill(value):
+    def cost(value):
         key = value, orders[value], *(orders[use.user.result] for use in prices.uses[value])
         if key not in known:
             counts = range(len(prices.uses[value]) + 1)
             sets = [s for n in counts for s in itertools.combinations(every[value], n)]
-            known[key] = min(prices.bill(value, orders, spares).total for spares in sets)
+            known[key] = min(prices.cost(value, orders, spares).total for spares in sets)
         return known[key]
 
     def best(remaining, paid, bound):
-        """Users come first, so a value's bill is final as soon as it has an order."""
+        """Users come first, so a value's cost is final as soon as it has an order."""
         if not remaining or paid >= bound:
             return min(paid, bound)
         value = remaining[-1]
         for order in [fixed[value].order] if value in fixed else every[value]:
             orders[value] = order
-            bound = best(remaining[:-1], paid + bill(value), bound)
+            bound = best(remaining[:-1], paid + cost(value), bound)
         return bound
 
     return math.ceil(best(graph.values, 0, math.inf))
