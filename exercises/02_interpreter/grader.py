@@ -91,7 +91,8 @@ def expect_incremental(rerun, graph, rng):
     changed = {graph.inputs[which]: new[which]}
     new[1 - which], stale = old[1 - which], [graph.inputs[which]]
     for node in graph.nodes:
-        stale += [node.result] * any(value in stale for value in node.operands)
+        if any(value in stale for value in node.operands):
+            stale.append(node.result)
     with showing(f"when {stale[0].name} has changed in the graph", graph):
         names = [value.name for value in stale[1:]]
         expect_calls(lambda f: rerun(graph, known, changed, f), graph, new, names)

@@ -3,7 +3,7 @@ import numpy as np
 import refcomp as rc
 from refcomp.course import part
 from refcomp.course.cases import check_compiled, check_pass, random_graphs, traced
-from refcomp.passes import eliminate_common_subexpressions, eliminate_dead_code
+from refcomp.passes import eliminate_dead_code
 
 FORBIDDEN = ("refcomp.passes.dce", "refcomp.passes.cse")
 X = np.ones((3, 3), "float32")
@@ -71,7 +71,6 @@ def pipeline(work, rng):
         return np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
 
     graph = traced(wasteful_softmax, X)
-    most = len(eliminate_dead_code(eliminate_common_subexpressions(graph)).nodes)
     advice = "The tanh is dead, and one exp is enough."
-    check_pass(lambda g: work.remove_dead(work.merge_common(g)), graph, rng, most, advice)
+    check_pass(lambda g: work.remove_dead(work.merge_common(g)), graph, rng, 3, advice)
     check_compiled(graph, rng, passes=[work.merge_common, work.remove_dead])

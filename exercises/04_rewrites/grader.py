@@ -12,21 +12,20 @@ from refcomp.course.cases import (
     random_graphs,
     traced,
 )
-from refcomp.passes import fold_constants
-from refcomp.passes.simplify import drop_identities
+from refcomp.course.references import nodes_after_folding, nodes_without_identities
 
-FORBIDDEN = ("refcomp.passes.fold", "refcomp.passes.simplify")
+FORBIDDEN = ("refcomp.passes.fold", "refcomp.passes.simplify", "refcomp.course.references")
 ARITHMETIC = ("add", "subtract", "multiply", "divide")
 NUMBERS = (0.0, -0.0, 1.0, -1.0, 3.0)
 
 
 def single_nodes(ops, numbers, dtype):
     for op, n in itertools.product(ops, (*numbers, None)):
-        for step in (1, -1):
+        for direction in (1, -1):
             b = rc.Builder()
             x = b.input("x", (3, 3), dtype)
             operands = x, x if n is None else b.constant(np.array(n, dtype))
-            yield b.build(b.op(op, *operands[::step], name="result", origins=()))
+            yield b.build(b.op(op, *operands[::direction], name="result", origins=()))
 
 
 @part("Constant folding", 2)
@@ -38,7 +37,7 @@ def folding(work, rng):
             operands = pick(rng, values), pick(rng, values)
             values.append(b.op(pick(rng, ARITHMETIC), *operands, name=f"v{n}", origins=()))
         graph = b.build(values[-1])
-        most = len(fold_constants(graph).nodes)
+        most = nodes_after_folding(graph)
         check_pass(work.fold, graph, rng, most, "Some node has only constant operands.")
 
 
@@ -47,7 +46,7 @@ def identities(work, rng):
     larger = random_graphs(rng, ARITHMETIC, constants=NUMBERS)
     widening = traced(lambda x: x * np.ones((1, 1), "f4"), np.ones(3, "f4"))
     for graph in [*single_nodes(ARITHMETIC, NUMBERS, "float32"), widening, *larger]:
-        most = len(rc.rewrite(graph, drop_identities).nodes)
+        most = nodes_without_identities(graph)
         check_pass(work.drop_identities, graph, rng, most, "Some node changes no float.")
 
 

@@ -3,10 +3,10 @@
 
 def strides(shape, order):
     """A tuple with each axis's stride, in elements."""
-    result, step = [0] * len(shape), 1
+    result, stride = [0] * len(shape), 1
     for axis in reversed(order):
-        result[axis] = step
-        step *= shape[axis]
+        result[axis] = stride
+        stride *= shape[axis]
     return tuple(result)
 
 

@@ -29,14 +29,15 @@ def well_formed(lower):
         expect(isinstance(stage, Stage), f"it returned {stage!r:.60}, not a Stage")
         for field in ("loops", "index", "body", "guards"):
             expect_tuple(getattr(stage, field), f"the stage's {field}")
-        for step in stage.body:
-            problem = f"the body holds a {type(step).__name__}, which is no Load or Apply"
-            advice = ": pass it as the stage's sixth argument" * isinstance(step, Reduction)
-            expect(isinstance(step, Instruction), problem + advice)
-            if isinstance(step, Load):
-                expect_tuple(step.index, f"the index of {step.name}")
-            elif isinstance(step, Apply):
-                expect_tuple(step.args, f"the operands of {step.name}")
+        for instruction in stage.body:
+            problem = f"the body holds a {type(instruction).__name__}, which is no Load or Apply"
+            if isinstance(instruction, Reduction):
+                problem += ": pass it as the stage's sixth argument"
+            expect(isinstance(instruction, Instruction), problem)
+            if isinstance(instruction, Load):
+                expect_tuple(instruction.index, f"the index of {instruction.name}")
+            elif isinstance(instruction, Apply):
+                expect_tuple(instruction.args, f"the operands of {instruction.name}")
         if stage.reduction:
             expect_tuple(stage.reduction.terms, "the terms of the reduction")
         applied = [x for x in stage.body if isinstance(x, Apply) and x.name == stage.result]

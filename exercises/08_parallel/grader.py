@@ -1,4 +1,5 @@
 import itertools
+import math
 
 import numpy as np
 
@@ -94,7 +95,7 @@ def share(work, nest, tasks):
         expect(name in nest.loops, f"{name!r} is not the name of a loop")
         safe = [loop for loop in stage.loops if not shared_element(stage, loop)]
         expect(nest.loop(name) in safe, f"you chose {name}, whose iterations write one element")
-        part = {loop.name: -(-loop.extent // tasks) / loop.extent for loop in safe}
+        part = {loop.name: math.ceil(loop.extent / tasks) / loop.extent for loop in safe}
         best = min(part, key=part.get)
         why = "the same, and is further out" if part[name] == part[best] else f"{part[best]:.0%}"
         problem = f"you chose {name}, whose longest slice is {part[name]:.0%} of the work"

@@ -3,8 +3,18 @@ import numpy as np
 import refcomp as rc
 from refcomp.course import TARGET, expect, expect_same, part, showing
 from refcomp.course.cases import check_compiled, inputs_for, pick, traced
+from refcomp.loops.emit.cost import Cost
 
 FORBIDDEN = ("refcomp.loops.defaults",)
+
+# The reference schedule's cost at each size of part 3. These are numbers, and not the cost of
+# `default_schedule`, so that a better default never lowers a mark.
+REFERENCE = {  # arithmetic, loads, stores, misses, cycles
+    (144, 256, 128): Cost(589_824, 397_312, 6_400, 22_143, 147_135, sampled=True),
+    (144, 256, 256): Cost(1_179_648, 794_624, 12_800, 44_009, 293_993, sampled=True),
+    (192, 256, 128): Cost(786_432, 528_384, 7_168, 28_768, 194_912, sampled=True),
+    (192, 256, 256): Cost(1_572_864, 1_056_768, 14_336, 57_234, 389_522, sampled=True),
+}
 
 
 def matmul(m, k, n):
@@ -58,8 +68,8 @@ def tile(work, rng):
 @part("Caches and threads, compiled", 3)
 def everything(work, rng):
     sizes = pick(rng, (144, 192)), 256, pick(rng, (128, 256))
-    ours = rc.loops.default_schedule(matmul(*sizes), TARGET).cost(TARGET)
-    with showing(f"where refcomp's has {ours}"):
+    ours = REFERENCE[sizes]
+    with showing(f"where ours has {ours}"):
         check(work.fast, sizes, 1.25 * ours.cycles, rng, threads=True)
     check_compiled(matmul(2, 3, 16).graph, rng, stages={"schedule": lambda n, _: work.fast(n)})
 

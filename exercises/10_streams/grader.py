@@ -3,11 +3,12 @@ from dataclasses import replace
 import refcomp as rc
 from refcomp.course import expect, expect_same, part, showing
 from refcomp.course.cases import compile_until, inputs_for, pick, random_graphs
+from refcomp.course.references import list_schedule
 from refcomp.examples import load_example
 from refcomp.streams import assign_streams, simulate
 from refcomp.streams.timeline import dependencies
 
-FORBIDDEN = ("refcomp.streams",)
+FORBIDDEN = ("refcomp.streams", "refcomp.course.references")
 
 
 def cases(rng, sizes, each):
@@ -61,14 +62,14 @@ def scheduling(work, rng):
         count = pick(rng, (2, 3))
         with showing(f"given {count} streams and", text):
             plan = assign_streams(graph, count, durations, scheduler_of(work))
-            other = assign_streams(graph, count, durations)
+            other = assign_streams(graph, count, durations, list_schedule)
             mine, ours = plan.predicted, other.predicted
             problem = f"yours takes {mine:g}:\n{spell(plan)}\n{ours:g} is possible:\n{spell(other)}"
             expect(mine <= 1.5 * ours, problem)
         results.append((mine, ours, f"given {count} streams and\n{text}\n{problem}"))
     over = sum(mine for mine, _, _ in results) / sum(ours for _, ours, _ in results) - 1
     with showing("for example", next((t for mine, ours, t in results if mine > ours), "")):
-        expect(over <= 0.02, f"in all, your schedules take {over:.1%} longer than refcomp's")
+        expect(over <= 0.02, f"in all, your schedules take {over:.1%} longer than ours")
 
 
 @part("Your scheduler in the compiler", 2)

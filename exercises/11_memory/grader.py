@@ -8,9 +8,10 @@ import refcomp as rc
 from refcomp.course import expect, part, showing
 from refcomp.course.cases import check_compiled, pick
 from refcomp.course.plugs import memory_stage
-from refcomp.plan import Lifetime, plan_memory
+from refcomp.course.references import arena_size
+from refcomp.plan import Lifetime
 
-FORBIDDEN = ("refcomp.plan.memory",)
+FORBIDDEN = ("refcomp.plan.memory", "refcomp.course.references")
 
 
 def spell(buffers, after):
@@ -37,7 +38,7 @@ def checked(place, buffers, after):
                     expect(
                         ordered(i, j),
                         f"{a.name} at {offsets[a.name]} overlaps {b.name} at {offsets[b.name]}, "
-                        f"but step {j} of {b.name} does not wait for step {i} of {a.name}",
+                        f"but launch {j} of {b.name} does not wait for launch {i} of {a.name}",
                     )
     return offsets
 
@@ -53,13 +54,13 @@ def check_packing(place, rng, streams):
             buffers.append(Lifetime(f"b{i}", pick(rng, (40, 64, 200, 500, 1000)), [i, *readers]))
             for reader in readers:
                 after[reader] = sorted({*after[reader], i})
-        offsets, ours = checked(place, buffers, after), plan_memory(buffers, after).size
+        offsets, ours = checked(place, buffers, after), arena_size(buffers, after)
         mine = max(offsets[b.name] + b.nbytes for b in buffers)
         text = f"{offsets} takes {mine} bytes, where {ours} will do, for\n{spell(buffers, after)}"
         results.append((mine, ours, text))
     over = sum(mine for mine, _, _ in results) / sum(ours for _, ours, _ in results) - 1
     with showing("for example", next((t for mine, ours, t in results if mine > ours), "")):
-        expect(over <= 0.03, f"in all, your arenas are {over:.1%} larger than refcomp's")
+        expect(over <= 0.03, f"in all, your arenas are {over:.1%} larger than ours")
 
 
 @part("An arena for one stream", 3)

@@ -1,5 +1,7 @@
 """Lab 11: memory planning. The task is in README.md."""
 
+import math
+
 
 def place(buffers, after):
     """A dict from each buffer's name to its offset in the arena."""
@@ -17,7 +19,7 @@ def place(buffers, after):
         for rival in sorted(rivals, key=lambda b: offsets[b.name]):
             if offsets[rival.name] >= offset + buffer.nbytes:
                 break
-            offset = max(offset, offsets[rival.name] + -(-rival.nbytes // 64) * 64)
+            offset = max(offset, offsets[rival.name] + math.ceil(rival.nbytes / 64) * 64)
         offsets[buffer.name] = offset
         placed.append(buffer)
     return offsets

@@ -29,8 +29,10 @@ def comparing(work, rng):
     for a, b in itertools.product(arrays, arrays):
         with showing(f"in agree({a!r}, {b!r})"):
             got, want = bool(work.agree(a.copy(), b.copy())), same(a, b)
-            nans = ". Two NaNs may differ in their bits." * (want and a.tobytes() != b.tobytes())
-            expect(got == want, f"you say {got}, but it should be {want}{nans}")
+            problem = f"you say {got}, but it should be {want}"
+            if want and a.tobytes() != b.tobytes():
+                problem += ". Two NaNs may differ in their bits."
+            expect(got == want, problem)
 
 
 def faulty(op, b, node):

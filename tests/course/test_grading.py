@@ -47,7 +47,7 @@ def test_a_file_that_hangs_as_it_loads(tmp_path):
 def test_refcomps_own_answer_is_off_however_it_is_reached(tmp_path):
     code = (
         "import refcomp as rc\n"
-        "from refcomp.loops.lowering import eliminate_dead_code as remove_dead\n"
+        "from refcomp.loops.lowering.stages import eliminate_dead_code as remove_dead\n"
         "def merge_common(graph): return rc.passes.DEFAULT[3](graph)\n"
         "def merge_commuted(graph):\n"
         "    from concurrent.futures import ThreadPoolExecutor\n"

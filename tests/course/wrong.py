@@ -55,7 +55,7 @@ WRONG = [
     (10, 1, "start = max(", "start = min(", r"you gave v\d \(\d+, \d+\), but it should be"),
     (10, 3, "(starts[name], -paths[name])", "starts[name]", r"is possible:\s+stream 0: v"),
     (11, 2, "all(i in ended[j] for i in a.steps for j in b.steps)", "max(a.steps) < min(b.steps)",
-     r"b\d at \d+ overlaps b\d.*does not wait for step"),
+     r"b\d at \d+ overlaps b\d.*does not wait for launch"),
     (11, 3, "key=lambda part: -part[0]", "key=lambda part: -len(part[1])", "alive at once"),
     (11, 3, "held + part[0] for", "part[0] for", "5 buffers alive at once, where 4"),
     (12, 1, " or read & writes", "", r"you start task \d before task \d has ended"),
