@@ -8,7 +8,6 @@ from __future__ import annotations
 import importlib.util
 import multiprocessing
 import os
-import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -22,6 +21,7 @@ from unittest import mock
 
 import numpy as np
 
+from refcomp.bench.timing import median_seconds
 from refcomp.bench.workloads import Workload
 from refcomp.compiler import compile
 from refcomp.examples import pretrained
@@ -95,17 +95,6 @@ def can_run(name: str, workload: Workload) -> bool:
     written = workload.formula or name in ("refcomp", "onnxruntime")
     written = written or (name, workload.name) == ("torch", "resnet18")
     return bool(written) and importlib.util.find_spec(name) is not None
-
-
-def median_seconds(run: Run, budget: float) -> float:
-    """The median of as many calls as fit in `budget` seconds, and of at least three."""
-    times: list[float] = []
-    end = time.perf_counter() + budget
-    while len(times) < 3 or time.perf_counter() < end:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 def peak_bytes() -> int | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import typer
 
-from refcomp.bench.contenders import median_seconds
+from refcomp.bench.timing import median_seconds
 from refcomp.cli import output
 from refcomp.difftest import check
 from refcomp.examples import load_example
