@@ -48,7 +48,7 @@ def compare(
     json: models.JsonFile = None,
 ) -> None:
     """Check and time a model under different schedules, layout policies or stream schedulers."""
-    if (schedules or bool(own)) + layouts + streams != 1:
+    if [schedules or bool(own), layouts, streams].count(True) != 1:
         raise InputError("choose one of --schedules, --layouts and --streams")
     scripts = [script_of(_kernel_and_function(spec)[1]) for spec in own or ()]
     with protecting([json], [*models.named_files([model], inputs, plugins), *scripts]):
@@ -113,7 +113,8 @@ def _cell(row: Row, key: str) -> str:
         case "speedup", ratio:
             return f"{ratio:.2f}x"
         case _, int(count):
-            return "~" * (key == "misses" and row["sampled"]) + _short(count)
+            estimated = key == "misses" and row["sampled"]
+            return f"~{_short(count)}" if estimated else _short(count)
     return str(row[key])
 
 

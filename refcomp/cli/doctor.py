@@ -53,7 +53,7 @@ def _version(name: str) -> str:
     try:
         return metadata.version(name)
     except metadata.PackageNotFoundError:
-        return "not installed" + " (optional)" * (name in OPTIONAL)
+        return "not installed (optional)" if name in OPTIONAL else "not installed"
 
 
 def _cache() -> str:

@@ -67,7 +67,7 @@ def _summary(x: Array) -> list[str]:
     first = " ".join(f"{n:.5g}" if x.dtype.kind == "f" else str(n) for n in x.flat[:4])
     with np.errstate(all="ignore"):
         statistics = [f"{f(x):.5g}" if x.size else "" for f in (np.min, np.mean, np.max)]
-    return [first + " ..." * (x.size > 4), *statistics]
+    return [f"{first} ..." if x.size > 4 else first, *statistics]
 
 
 def _npy(x: Array) -> bytes:

@@ -15,7 +15,7 @@ from refcomp.loops.lowering import lower_kernel
 from refcomp.passes import DEFAULT
 from refcomp.runtime.explain import describe_memory, describe_tasks
 
-OF_GRAPHS = ("input", *(step.__name__ for step in DEFAULT), "layout", "fuse")
+OF_GRAPHS = ("input", *(function.__name__ for function in DEFAULT), "layout", "fuse")
 OF_KERNELS = ("lower", "schedule", "tasks", "plan", "source", "explain")
 SETS = {"overview": ("input", "layout", "explain"), "all": OF_GRAPHS + OF_KERNELS}
 ALIASES = {

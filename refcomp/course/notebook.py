@@ -9,8 +9,8 @@ from typing import Any
 from refcomp.course.grading import PATIENCE, grade_lab
 from refcomp.course.labs import Lab, catalogue, choose, hint_text
 from refcomp.course.results import Results
+from refcomp.difftest.campaigns.trial import own_ops
 from refcomp.disk import PathLike
-from refcomp.ir import OPS
 from refcomp.ir.errors import InputError
 
 
@@ -46,9 +46,9 @@ def grade_cells(
     chosen = _lab(lab, extra)
     body = ast.parse(chosen.text("starter.py")).body
     asked = [item.name for item in body if isinstance(item, ast.FunctionDef | ast.ClassDef)]
-    own_ops = {name: op for name, op in OPS.items() if op.formula and not op.example}
+    ops = {op.name: op for op in own_ops()}
     try:
-        work = cloudpickle.dumps(({name: names[name] for name in asked if name in names}, own_ops))
+        work = cloudpickle.dumps(({name: names[name] for name in asked if name in names}, ops))
     except Exception as error:
         raise InputError(f"your functions use something that cannot be copied: {error}") from None
     return Results(tuple(grade_lab(chosen, work, seed, timeout)))

@@ -1,4 +1,4 @@
-"""The process in which a student's code runs. It may hang or die, so it reports after every step.
+"""The process in which a student's code runs. It may hang or die, so it reports after every part.
 
 It writes one line of JSON when it is ready, one when the student's code has loaded, and one for
 each part. Each line is what went wrong, or null.
@@ -78,13 +78,13 @@ class _Tail(io.StringIO):
         return len(text)
 
 
-def _attempt(step: Callable[[], object], work: Work | None = None) -> str | None:
+def _attempt(action: Callable[[], object], work: Work | None = None) -> str | None:
     random.seed(0)  # a student's own random choices are the same on every run, too
     np.random.seed(0)
     printed = _Tail()
     try:
         with redirect_stdout(printed), redirect_stderr(printed):
-            step()
+            action()
     except BaseException as error:  # even SystemExit
         tail = ["your code printed", *printed.text.splitlines()[-10:]] if printed.text else []
         return "\n".join([_describe(error, work)[:MOST_REPORTED], "\n  ".join(tail)]).strip()

@@ -244,10 +244,10 @@ class Engine:
 
     def _serve(self, stream: int) -> None:
         self._local.stream = stream
-        while self._step(stream):
+        while self._run_next(stream):
             pass
 
-    def _step(self, stream: int) -> bool:
+    def _run_next(self, stream: int) -> bool:
         idle_since = perf_counter()
         with self._lock:
             self._work.wait_for(lambda: self._ready or self._closed)

@@ -27,7 +27,7 @@ from refcomp.tracing.recording import Recording
 from refcomp.tracing.tracer import Tracer, lift
 
 OPSET, IR_VERSION = 20, 9
-MOST_UNROLLED = 4096  # steps of a scan, or cells of a window, that are written out one by one
+MOST_UNROLLED = 4096  # terms of a scan, or cells of a window, that are written out one by one
 
 
 def to_model(graph: Graph) -> onnx.ModelProto:
@@ -209,9 +209,9 @@ def _expanded(node: Node) -> Graph:
         return recording.finish([lift(result).value])
 
 
-def _require_few(steps: int) -> None:
-    if steps > MOST_UNROLLED:
-        raise Unsupported(f"ONNX needs its {steps} steps written out; the limit is {MOST_UNROLLED}")
+def _require_few(count: int) -> None:
+    if count > MOST_UNROLLED:
+        raise Unsupported(f"ONNX needs its {count} steps written out; the limit is {MOST_UNROLLED}")
 
 
 def _cells(x: Any, fill: Any, **window: Any) -> list[tuple[tuple[int, ...], Any]]:
@@ -247,8 +247,8 @@ def _wrapping(combine: np.ufunc, x: Any, axes: tuple[int, ...], keepdims: bool) 
 
 def _cumprod(x: Any, axis: int) -> Any:
     _require_few(x.shape[axis])
-    steps = np.split(x, x.shape[axis], axis)
-    return np.concatenate(list(itertools.accumulate(steps, np.multiply)), axis)
+    factors = np.split(x, x.shape[axis], axis)
+    return np.concatenate(list(itertools.accumulate(factors, np.multiply)), axis)
 
 
 _EXPANSIONS: dict[str, Callable[..., Any]] = {

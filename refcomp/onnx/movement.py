@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ def _range(start: Any, limit: Any, delta: Any, *, stash_type: int = 1) -> Any:
     if start.dtype.kind == "f":
         count = math.ceil((float(end) - float(first)) / float(step))  # in float64, as NumPy does
     else:
-        count = -((int(first) - int(end)) // int(step))
+        count = math.ceil(Fraction(int(end) - int(first), int(step)))  # exact, for either sign
     return (first + positions(max(count, 0)) * step).astype(start.dtype)
 
 

@@ -29,11 +29,12 @@ def memory_picture(graph: Graph, names: Sequence[str] | None = None, axis: int =
         raise InputError(f"graph {graph.name} has no value named {unknown[0]!r}")
     values = list(graph.values) if names is None else [known[name] for name in names]
     strips = [_indices(graph, value) for value in values]
-    captions = [f"{v.name}: {v.type} in order {graph.order(v)}" for v in values]
-    captions = [
-        caption + f", the first {MOST_CELLS} elements" * (value.size > MOST_CELLS)
-        for caption, value in zip(captions, values, strict=True)
-    ]
+    captions = []
+    for value in values:
+        caption = f"{value.name}: {value.type} in order {graph.order(value)}"
+        if value.size > MOST_CELLS:
+            caption += f", the first {MOST_CELLS} elements"
+        captions.append(caption)
     cell = 12 + _LETTER * max((len(_label(i)) for strip in strips for i in strip), default=1)
     width = 2 + max([0, *(cell * len(s) for s in strips), *(_LETTER * len(c) for c in captions)])
     parts = []

@@ -90,12 +90,12 @@ def _untangled(count: int, edges: tuple[Edge, ...]) -> tuple[list[Point], dict[E
             below[source].append(target)
         for source in [v for v in at if v < count]:
             centres[source] = at[source]
-            for step in below[source]:
+            for vertex in below[source]:
                 route = []
-                while step >= count:
-                    route.append(at[step])
-                    (step,) = below[step]
-                bends[source, step] = route
+                while vertex >= count:
+                    route.append(at[vertex])
+                    (vertex,) = below[vertex]
+                bends[source, vertex] = route
         left = max(x for x, _ in at.values()) + COLUMN
     for n, alone in enumerate([v for v in range(count) if v not in centres]):
         centres[alone] = left + n * COLUMN, 0

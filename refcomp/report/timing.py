@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
@@ -22,17 +23,17 @@ def describe_times(profile: Profile) -> dict[str, Any]:
     left_out = document.get("left_out", {})  # they count, so that hot means hot in the whole run
     durations = [row.milliseconds for row in rows] + [1e3 * x for x in left_out.values()]
     ranked = sorted(durations) or [0.0]
-    steps = [ranked[int(len(ranked) * share)] for share in (0.7, 0.9, 0.95)]  # as `simulate` does
+    percentiles = [ranked[int(len(ranked) * p)] for p in (0.7, 0.9, 0.95)]  # as `simulate` does
     described = []
     for row in rows:
         own = document["opr_footprint"].get(row.name, {})
-        heat = sum(row.milliseconds >= step for step in steps) if row.milliseconds else 0
+        heat = bisect_right(percentiles, row.milliseconds) if row.milliseconds else 0
         counted = {key: own.get(key, 0) for key in ("computation", "memory")}
         described.append({**asdict(row), **counted, "ops": row.ops, "heat": heat})
     return {
         **{key: document[key] for key in ("name", "engine", "runs", "seconds")},
         "rows": described,
-        "percentiles": steps,
+        "percentiles": percentiles,
         "left_out": list(left_out),
         "predicted": [] if left_out else _predicted(profile.source, read_durations(document)),
         "measured": _measured(document),

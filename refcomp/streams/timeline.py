@@ -58,8 +58,8 @@ def simulate(graph: Graph, durations: Durations) -> Timings:
     """Predict a graph's run from its ops' durations, in any form that `read_durations` takes."""
     waits, cost = dependencies(graph), read_durations(durations)
     sequential, clock = {}, 0.0
-    for step, name in enumerate(waits, 1):
-        sequential[name] = Span(clock, cost.get(name, 0.0), step)
+    for position, name in enumerate(waits, 1):
+        sequential[name] = Span(clock, cost.get(name, 0.0), position)
         clock = sequential[name].end
     parallel = earliest(waits, cost)
     ranked = sorted(cost[name] for name in waits if name in cost) or [0.0]

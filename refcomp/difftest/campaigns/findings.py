@@ -64,8 +64,11 @@ class Finding:
         for value, x in zip(self.graph.inputs, self.case.inputs, strict=True):
             elements = np.array2string(x.ravel(), separator=", ", threshold=24, floatmode="unique")
             parts += [f"{value.name} holds {elements}"]
-        parts += [f"settings: {json.dumps(self.case.settings)}"] * bool(self.case.settings)
-        return "\n".join(parts + [f"saved in {self.folder}"] * bool(self.folder))
+        if self.case.settings:
+            parts.append(f"settings: {json.dumps(self.case.settings)}")
+        if self.folder:
+            parts.append(f"saved in {self.folder}")
+        return "\n".join(parts)
 
     __repr__ = __str__
 

@@ -62,8 +62,10 @@ class Campaign:
             f"{counts['finite results']:,} of {counts['results']:,} results were 90% finite",
         ]
         if "changed" in counts:
-            advice = " Nothing was tested: choose the ops that it looks for." * (not self.changed)
-            lines += [f"the pass changed {self.changed:,} of {self.graphs:,} graphs.{advice}"]
+            line = f"the pass changed {self.changed:,} of {self.graphs:,} graphs."
+            if not self.changed:
+                line += " Nothing was tested: choose the ops that it looks for."
+            lines.append(line)
         if self.refused or counts["not exported"]:
             lines += [
                 f"refused by the target: {self.refused:,}; not exported: {counts['not exported']:,}"

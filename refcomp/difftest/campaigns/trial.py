@@ -67,7 +67,7 @@ def trial(subject: Subject, case: Case, locate: bool) -> tuple[Report, Counter[s
     options = case.options()
     if subject.passes:  # alone, a pass sees composites in some cases and primitives in the others
         late = "threads" not in case.settings and len(own) == len(subject.passes)
-        options = {"passes": (decompose,) * late + tuple(subject.passes)}
+        options = {"passes": (decompose, *subject.passes) if late else tuple(subject.passes)}
     report = check_levels(
         graph, [case.arrays()], {**options, "hook": watch}, locate, not subject.passes
     )

@@ -40,7 +40,10 @@ def _view(d: Draft, op: str, x: Value) -> Made:
         return [x], {"perm": d.order(x.ndim)}
     if op == "broadcast":
         wider = [d.extent(9) if n == 1 else n for n in shape]
-        return [x], {"shape": [d.extent(5)] * (x.ndim < 5 and rng.random() < 0.6) + wider}
+        leading = d.extent(5)  # drawn even if unused, so that a seed keeps its graph
+        if x.ndim < 5 and rng.random() < 0.6:
+            wider.insert(0, leading)
+        return [x], {"shape": wider}
     if op == "slice":
         spans = []
         for n in shape:
@@ -78,7 +81,9 @@ def _matmul(d: Draft, op: str, x: Value) -> Made:
     fitting = [v for v in fitting if v.shape[-2:][::side][0] == inner]
     if fitting and d.rng.random() < 0.4:
         return [x, d.rng.choice(fitting)][::side], {}
-    batch = [d.rng.choice([n, n, 1]) for n in x.shape[:-2]] * (d.rng.random() < 0.6)
+    batch = [d.rng.choice([n, n, 1]) for n in x.shape[:-2]]
+    if d.rng.random() >= 0.6:
+        batch = []
     matrix = [inner, d.extent(min(300, 2 * d.room / max(inner, 1)))][::side]
     return [x, d.fresh([*batch, *matrix], x.dtype, 0.5)][::side], {}
 

@@ -93,7 +93,9 @@ def _finish(d: Draft) -> Case:
     read = {x for v in d.made for x in d.builder.producer(v).operands}  # type: ignore[union-attr]
     outputs = [v for v in d.made if v not in read][-d.rng.choice([1, 1, 1, 2, 3]) :]
     outputs += [v for v in d.twins[:2] if v not in outputs]
-    outputs += [d.rng.choice(d.pool)] * (d.rng.random() < 0.05)
+    extra = d.rng.choice(d.pool)  # drawn even if unused, so that a seed keeps its graph
+    if d.rng.random() < 0.05:
+        outputs.append(extra)
     names = [f"out{n}" for n in range(len(outputs))]
     graph = live_part(d.builder.build(*outputs, names=names))
     inputs = tuple(v for v in graph.inputs if graph.users[v] or v in outputs)

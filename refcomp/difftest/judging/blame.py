@@ -39,8 +39,10 @@ from refcomp.passes import DEFAULT
 if TYPE_CHECKING:
     from refcomp.runtime.program import Program
 
-MOST_EVALUATED = 1_000_000  # steps of the nest evaluator, to place a fault: some seconds
-MOST_PREVIEWED = 3_000  # steps for one nest that may well be right, and 100 times that in all
+MOST_EVALUATED = 1_000_000  # instructions of the nest evaluator, to place a fault: some seconds
+MOST_PREVIEWED = (
+    3_000  # instructions for one nest that may well be right, and 100 times that in all
+)
 MOST_EDGE_WORK = 10_000_000  # operations; a larger graph is run on ordinary numbers only
 FOLLOWS = {"layout": "fuse", "fuse": "lower", "lower": "schedule", "schedule": "streams"}
 FOLLOWS |= {"streams": "plan", "plan": "codegen", "generate": "codegen", "compile": "codegen"}
@@ -74,7 +76,9 @@ class Report:
             f"a {self.stage}" if self.stage in ("crash", "hang") else f"{self.stage} is wrong"
         )
         lines = [headline, *str(self.difference).splitlines()]
-        return "\n  ".join(lines + [f"right before it: {agreed}"] * bool(agreed))
+        if agreed:
+            lines.append(f"right before it: {agreed}")
+        return "\n  ".join(lines)
 
     __repr__ = __str__
 
@@ -136,7 +140,7 @@ def check_pair(before: Graph, after: Graph, trials: Sequence[Sequence[Array]]) -
         problem = f"it has {len(after.outputs)} results, not {len(before.outputs)}"
         return Report((), level, Difference(problem))
     for trial in trials:
-        if difference := _step(before, after, trial, Run.of(before, trial))[1]:
+        if difference := _judge_rewrite(before, after, trial, Run.of(before, trial))[1]:
             return Report((), level, difference, trial)
     return Report((level,))
 
@@ -206,7 +210,7 @@ class _Levels:
         self.running = None  # an error in the checker is no stage's fault
         if isinstance(result, Graph) and stage != "input":
             for n, trial in enumerate(self.trials if _parts(result) != _parts(self.graph) else ()):
-                self.runs[n], difference = _step(self.graph, result, trial, self.runs[n])
+                self.runs[n], difference = _judge_rewrite(self.graph, result, trial, self.runs[n])
                 self.blame(stage, difference, trial)
             if stage in ("layout", "fuse"):
                 self.blame(stage, hazards.broken_order(self.graph, result))
@@ -260,9 +264,9 @@ class _Levels:
         own = own or "schedule" in (self.options.get("stages") or ())
         tolerance = ANY_ORDER if own else STRICT
         # A small nest is evaluated first. That shows a race, or an index that would crash.
-        steps, found, difference = _steps(nest), None, None
-        if (own or self.locate) and steps <= min(MOST_PREVIEWED, self.previews):
-            self.previews -= steps
+        work, found, difference = _instructions_run(nest), None, None
+        if (own or self.locate) and work <= min(MOST_PREVIEWED, self.previews):
+            self.previews -= work
             difference = _attempt(nest.evaluate, body, operands, tolerance)[1]
         if not difference:
             found, difference = _attempt(self.alone[node.name], body, operands, tolerance)
@@ -272,7 +276,7 @@ class _Levels:
             self.blame("a kernel", difference, inputs)
         plain = self.lowered.get(node.name) or lower(body)
         for stage, level, allowed in (("lower", plain, ANY_ORDER), ("schedule", nest, tolerance)):
-            evaluated = _steps(level) <= MOST_EVALUATED
+            evaluated = _instructions_run(level) <= MOST_EVALUATED
             runner = level.evaluate if evaluated else alone(level, program.target)
             if wrong := _attempt(runner, body, operands, allowed)[1]:
                 if stage == "lower":
@@ -280,10 +284,10 @@ class _Levels:
                 if not evaluated:
                     note = "the nest is too large to evaluate: smaller shapes would tell which"
                     wrong = replace(wrong, problem=f"{wrong.problem}\n{note}")
-                self.blame(
-                    stage + " or codegen" * (not evaluated), _with_steps(wrong, level), inputs
-                )
-            self.agreed += [stage] * evaluated
+                suspects = stage if evaluated else f"{stage} or codegen"
+                self.blame(suspects, _with_steps(wrong, level), inputs)
+            if evaluated:
+                self.agreed.append(stage)
         difference = self.first_op(program, body, operands, False) or _with_steps(difference, nest)
         raise _Found(Report(tuple(self.agreed), "codegen", difference, inputs))
 
@@ -312,7 +316,7 @@ def _parts(graph: Graph) -> object:
     return graph.inputs, graph.nodes, graph.outputs
 
 
-def _step(
+def _judge_rewrite(
     before: Graph, after: Graph, inputs: Sequence[Array], reference: Run
 ) -> tuple[Run, Difference | None]:
     try:
@@ -334,11 +338,13 @@ def _attempt(
 
 
 def _with_steps(difference: Difference, nest: Nest) -> Difference:
-    steps = f"\nthe schedule: {'.'.join(nest.steps)}" * bool(nest.steps)
-    return replace(difference, problem=difference.problem + steps)
+    if not nest.steps:
+        return difference
+    schedule = ".".join(nest.steps)
+    return replace(difference, problem=f"{difference.problem}\nthe schedule: {schedule}")
 
 
-def _steps(nest: Nest) -> int:
+def _instructions_run(nest: Nest) -> int:
     return sum(
         math.prod(x.extent for x in loops_down_to(nest.stages, stage.inside) + stage.loops)
         * (len(stage.body) + 1)

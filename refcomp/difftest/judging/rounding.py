@@ -87,8 +87,8 @@ def _bounds(node: Node, xs: list[Bounds], tolerance: Tolerance) -> Bounds:
     else:
         bounds = _sum(node, xs, value, tolerance)
     if floats and tolerance.slack:
-        step = tolerance.slack * np.finfo(value.dtype).eps
-        ends = ((bounds.low, -step), (bounds.high, step))
+        slack = tolerance.slack * np.finfo(value.dtype).eps
+        ends = ((bounds.low, -slack), (bounds.high, slack))
         wider = [np.where(np.isinf(x), x, x + by * (1 + abs(x))) for x, by in ends]
         return Bounds.around(value, wider, bounds.free)
     return bounds
@@ -129,7 +129,7 @@ def _moved(node: Node, xs: list[Bounds], value: Array) -> Bounds:
         free = free | (unsure & (xs[1].free | xs[2].free))
     elif chooser:
         axis, unsure = node.attrs["axis"], xs[1].inexact
-        trailing = (1,) * (xs[0].value.ndim - axis - 1) * (node.op == "take")
+        trailing = (1,) * (xs[0].value.ndim - axis - 1) if node.op == "take" else ()
         free = free | unsure.reshape(unsure.shape + trailing)
     return Bounds.around(value, ends, free)
 
@@ -198,7 +198,7 @@ def _elementwise(node: Node, xs: list[Bounds], value: Array, tolerance: Toleranc
 
 
 def _jumps(node: Node, xs: list[Bounds], corners: list[tuple[Array, ...]]) -> Any:
-    """Where the op may have a pole or a step that the corners do not show."""
+    """Where the op may have a pole or a jump that the corners do not show."""
     x, y = xs[0], xs[-1]
     match node.op:
         case "tan":
@@ -208,8 +208,8 @@ def _jumps(node: Node, xs: list[Bounds], corners: list[tuple[Array, ...]]) -> An
         case "remainder" | "fmod":
             quotients = [np.trunc(a.astype(float) / b) for a, b in corners]
             near = [np.floor_divide(a, b) for a, b in corners]
-            steps = [(q != each[0]) for each in (quotients, near) for q in each]
-            return reduce(np.logical_or, steps) | ~(abs(quotients[0]) < 2**20)
+            jumps = [(q != each[0]) for each in (quotients, near) for q in each]
+            return reduce(np.logical_or, jumps) | ~(abs(quotients[0]) < 2**20)
         case "floor_divide":
             return ~(abs(x.value / y.value) < 2**20)
     return np.False_
@@ -259,10 +259,12 @@ def _sum(node: Node, xs: list[Bounds], value: Array, tolerance: Tolerance) -> Bo
     if any(radius.any() for radius in radii):
         largest = evaluate(node, [s + r for s, r in zip(sizes, radii, strict=True)])
     terms = _terms(node)
-    # The reference is no wider than a float64 result, so it errs as much as the answer may.
-    roundings = min(terms, tolerance.longest_sum) + 3 + (terms + 3) * (value.dtype == np.float64)
+    roundings = min(terms, tolerance.longest_sum) + 3
+    if value.dtype == np.float64:  # the reference is no wider, so it errs as much as the answer may
+        roundings += terms + 3
     error = largest - size + roundings * float(info.eps) / 2 * largest
-    error = error + terms * float(info.smallest_subnormal) * (len(xs) > 1)
+    if len(xs) > 1:  # each product may underflow
+        error = error + terms * float(info.smallest_subnormal)
     free = _reach(node, [x.inexact & ~ok for x, ok in zip(xs, finite, strict=True)])
     if not all(ok.all() for ok in finite):  # an infinity, times a factor of unknown sign
         crossing = [x.inexact & (x.low <= 0) & (x.high >= 0) & (len(xs) > 1) for x in xs]

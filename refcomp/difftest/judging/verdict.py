@@ -221,7 +221,8 @@ def _is_deep(graph: Graph) -> bool:
         if before and (node.op in STEPS or node.result.dtype.kind != "f"):
             return False
         floats = node.result.dtype.kind == "f"
-        depth[node.result] = before + (floats and lookup(node.op).family == "contraction")
+        deepens = floats and lookup(node.op).family == "contraction"
+        depth[node.result] = before + 1 if deepens else before
     return max(depth.values(), default=0) >= DEEP
 
 
