@@ -17,6 +17,7 @@ theme:
 validation:
   omitted_files: warn
   anchors: warn
+extra_css: [tables.css]
 extra:
   polyfills: [iframe-worker.js]
 plugins:

@@ -35,7 +35,7 @@ Atom: TypeAlias = Var | Part
 
 @dataclass(frozen=True)
 class Index:
-    """`constant + sum(factor * atom)`, in one canonical spelling, so `==` compares values."""
+    """`constant + sum(factor * atom)`, with its summands in one order, so `i + j == j + i`."""
 
     terms: tuple[tuple[Atom, int], ...] = ()
     constant: int = 0

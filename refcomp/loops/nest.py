@@ -46,7 +46,7 @@ class Nest:
 
     @property
     def loops(self) -> tuple[str, ...]:
-        """The loops' names, outermost first."""
+        """The loops' names, outermost first. A vector loop keeps its place in this list."""
 
         def within(parent: str | None) -> Iterator[str]:
             for stage in self.stages:
@@ -140,8 +140,8 @@ class Nest:
     def vectorize(self, loop: str, reduce: bool = False) -> Nest:
         """Run the loop's iterations as the lanes of vector instructions.
 
-        A reduction loop needs `reduce=True`: each lane then keeps a total of its own, and the
-        lanes are combined at the end.
+        The lanes advance together, so the loop runs innermost wherever it stands. A reduction loop
+        needs `reduce=True`: each lane then keeps a total of its own, and they are combined last.
 
         Examples:
             >>> nest = lowered(lambda x: -x, (20,))
@@ -174,10 +174,6 @@ class Nest:
             for i in unrolled(3):
                 out[i] = negative(x[i])
             >>> print(nest.unroll("i").expanded())
-            out[0] = negative(x[0])
-            out[1] = negative(x[1])
-            out[2] = negative(x[2])
-
             out[0] = negative(x[0])
             out[1] = negative(x[1])
             out[2] = negative(x[2])

@@ -77,7 +77,7 @@ class Apply:
 
 @dataclass(frozen=True)
 class Inside:
-    """Whether all the conditions hold: which part of a join this element is in."""
+    """Whether all the conditions hold: which operand of a concatenation this element is in."""
 
     name: str
     conditions: Conditions

@@ -1,4 +1,4 @@
-"""The numbers that default schedules go by. None of them changes what a kernel computes."""
+"""The numbers that default schedules go by. They change speed, and the order of sums."""
 
 from dataclasses import dataclass
 

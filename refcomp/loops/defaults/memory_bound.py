@@ -8,7 +8,7 @@ That is the plain strategy. Four others are each for a case where it goes wrong:
     rows            anything else                              vectorisation; producers row by row
     strips          the producers' rows are too long           strip mining
     bands           neighbouring rows share a producer's rows  overlapped tiling
-    squares         an operand lies across the result          a blocked transpose
+    squares         an operand is transposed in memory         a blocked transpose
     partial_totals  too few results to share among threads     a two-stage parallel reduction
 
 >>> import numpy as np, refcomp as rc
@@ -59,7 +59,7 @@ class Loops:
     stage: Stage
     spatial: list[str]
     reducing: list[str]
-    shared: list[str]  # the spatial loops in which its producers can be computed
+    shared: list[str]  # the spatial loops that it can share with its producers
 
     @property
     def ordered(self) -> bool:
@@ -142,7 +142,7 @@ def choose_memory_bound(scheduler: Scheduler, loops: Loops) -> MemoryBoundChoice
 
 
 def _choose_vector(scheduler: Scheduler, loops: Loops) -> Choice[str] | None:
-    """A vector should run along whichever array comes from far away."""
+    """A vector should run along the array that is in main memory, not one in a local buffer."""
     stage, main = loops.stage, _main_load(loops.stage)
     candidates = loops.spatial[::-1]
     if not loops.ordered:
@@ -181,7 +181,7 @@ def _strategies_that_apply(
 
     if crossing := _crossing(scheduler, loops, vector):
         crossed, _ = crossing
-        yield "squares", f"{crossed[0].buffer.name} lies across the result, and must be turned"
+        yield "squares", f"{crossed[0].buffer.name} is transposed against the result"
 
     shared_rows = loops.shared_rows(vector)
     if shared_rows and has_halo(scheduler.nest.stages, stage):
@@ -261,7 +261,7 @@ def in_squares(scheduler: Scheduler, loops: Loops, choices: MemoryBoundChoices) 
     """A blocked transpose. Row by row, `x + y.T` would use one element of each cache line of `y`.
 
     for square of 32 by 32:
-        copy that square of y, turned, into a local buffer
+        copy that square of y, transposed, into a local buffer
         for row of the square: one vector
     """
     crossing = _crossing(scheduler, loops, choices.vector.value)
@@ -282,7 +282,7 @@ def in_squares(scheduler: Scheduler, loops: Loops, choices: MemoryBoundChoices) 
 def in_partial_totals(scheduler: Scheduler, loops: Loops, choices: MemoryBoundChoices) -> None:
     """A two-stage reduction, by `rfactor`. Threads can share the first stage's pieces.
 
-    for piece of 32: partial[piece] = the sum of that piece's terms
+    for each of 32 pieces: partial[piece] = the sum of that piece's terms
     total = the sum of partial
     """
     loop, width = loops.reducing[0], choices.width.value

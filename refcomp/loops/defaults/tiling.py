@@ -1,18 +1,19 @@
 """The default schedule for matmul and convolution: Goto's algorithm, as BLIS arranges it.
 
-Arithmetic limits a product, if memory keeps up. So each element that is loaded is used many times,
-from as near as it can be kept. One operand, the *panel*, is read as vectors along the result's
-*columns*. The other is read one *element* at a time, for several *rows* at once:
+Arithmetic limits a product, if memory keeps up. So each number that is loaded is used many times,
+from as near as it can be kept. In `a @ b`, the *panel* `b` is read as vectors along the result's
+*columns*. The *broadcast* operand `a` is read one number at a time, for several *rows* at once:
 
-    for block of rows:                # cache blocking: these rows stay in L2 for every strip
+    for batch, for block of rows:     # cache blocking: these rows stay in L2 for every strip
         for strip of columns:         # packing: the panel's strip is copied, to be read in order
-            for block of terms:       # blocked summation
-                for tile of rows:
+            for block of terms:       # blocked summation; the whole block of rows has totals here
+                for tile of rows:     # every tile reuses one small piece of the panel
                     for term:         # the micro-kernel: its totals stay in registers
-                        tile[rows, columns] += element[rows] * panel[columns]
+                        tile[rows, columns] += broadcast[rows] * panel[columns]
 
-A convolution is the same nest: its rows are pixels, its columns are filters, and its terms are the
-window's cells and channels. Here is a small matmul, on a made-up machine with 4 lanes:
+Threads share the loops of the first two lines. A convolution is the same nest: its rows are pixels,
+its columns are filters, and its terms are the window's cells and channels. Here is a small matmul,
+on a made-up machine with 4 lanes:
 
 >>> import numpy as np, refcomp as rc
 >>> a, b = np.ones((12, 300), "f"), np.ones((300, 16), "f")
@@ -27,19 +28,20 @@ tiles_per_block 2
 terms_per_block 256
 packing strip
 prefetch False
->>> print(*nest.steps[:9], sep="\\n")
-split("j", 8)
-reorder("i", "j_outer", "k", "j_inner")
-split("i", 6)
-split("k", 150)
-reorder("j_outer", "k_outer", "i_outer", "k_inner", "i_inner", "j_inner")
-pack("b", at="j_outer")
-accumulate("k_outer")
-accumulate("k_inner")
-unroll("i_inner")
+>>> for name in nest.loops:
+...     print(name, nest.loop(name).extent, nest.loop(name).kind)
+j_outer 2 serial
+b_packed_k_outer_b_packed_k_inner 300 serial
+b_packed_j_inner 8 vector
+k_outer 2 serial
+i_outer 2 serial
+k_inner 150 serial
+i_inner 6 unrolled
+j_inner 8 vector
 
-Its 12 rows are one block, so there is no loop over blocks. `i_outer` goes over the tiles of rows,
-`j_outer` over the strips, and `k_outer` over the blocks of terms.
+Its 12 rows are one block, so there is no loop over blocks. `j_outer` goes over the strips, each of
+which is first packed. `k_outer` goes over two equal blocks of at most 256 terms, and `i_outer` over
+the tiles of rows. The last three loops are the micro-kernel.
 """
 
 from __future__ import annotations
@@ -64,12 +66,12 @@ class Product:
     """An unscheduled stage, with the part that each of its operands and loops plays."""
 
     stage: Stage
-    element: Load
+    broadcast: Load
     panel: Load
     batch: list[str]  # each iteration has a panel of its own
     rows: list[str]  # every iteration uses the same panel
     column: str
-    terms: list[str]  # the one that moves the element least is last
+    terms: list[str]  # the one that moves `broadcast` least is last
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class TileChoices:
     parallel: Choice[bool]
     tiles_per_block: Choice[int]
     terms_per_block: Choice[int]
+    """At most. The terms are cut into the fewest equal blocks that are no longer."""
     packing: Choice[Packing]
     """Whether the panel is copied whole beforehand, or each strip just before its use."""
     prefetch: Choice[bool]
@@ -97,14 +100,14 @@ def as_product(stage: Stage) -> Product | None:
         return None
     *others, column = spatial
     # The panel moves with the column. If both do, a constant is the better one to pack.
-    element, panel = sorted(loads, key=lambda x: (column in x.names, x.buffer.is_constant))
+    broadcast, panel = sorted(loads, key=lambda x: (column in x.names, x.buffer.is_constant))
     reused = any(loop not in panel.names for loop in spatial)
     if not reused and not panel.buffer.is_constant:
         return None  # such as a matrix times a vector, which memory limits
     batch = [loop for loop in others if loop in panel.names]
     rows = [loop for loop in others if loop not in panel.names]
-    terms = sorted(reduction_loops(stage), key=lambda loop: -distance(element, loop))
-    return Product(stage, element, panel, batch, rows, column, terms)
+    terms = sorted(reduction_loops(stage), key=lambda loop: -distance(broadcast, loop))
+    return Product(stage, broadcast, panel, batch, rows, column, terms)
 
 
 def schedule_tiles(scheduler: Scheduler, product: Product) -> None:
@@ -136,9 +139,9 @@ def choose_tiles(scheduler: Scheduler, product: Product) -> TileChoices:
 def _choose_tile(scheduler: Scheduler, product: Product) -> Choice[tuple[int, int]]:
     target = scheduler.target
     lanes = target.lanes_of(product.panel.buffer.type.dtype)
-    # In a grouped convolution the element depends on `column // filters_per_group`. One element
-    # serves a whole row of the tile, so a tile must not straddle two groups.
-    quotients = [atom for atom, _ in product.element.offset.terms if isinstance(atom, Part)]
+    # In a grouped convolution `broadcast` depends on `column // filters_per_group`. One number of
+    # it serves a whole row of the tile, so a tile must not straddle two groups.
+    quotients = [atom for atom, _ in product.broadcast.offset.terms if isinstance(atom, Part)]
     group_sizes = [part.by for part in quotients if product.column in part.of.names]
     columns = math.gcd(scheduler.extent(product.column), *group_sizes)
     rows = scheduler.extent(*product.rows)
@@ -155,7 +158,7 @@ def _choose_tile(scheduler: Scheduler, product: Product) -> Choice[tuple[int, in
 
 def _choose_cached_rows(scheduler: Scheduler, product: Product) -> Choice[int]:
     """Rows that fill half of L2. The other half is for the panel's strip and the result."""
-    heuristics, operand = scheduler.heuristics, product.element.buffer.type
+    heuristics, operand = scheduler.heuristics, product.broadcast.buffer.type
     # A row brings in one element for each term, or fewer if rows overlap, as a convolution's do.
     all_rows = scheduler.extent(*product.batch, *product.rows)
     elements = min(scheduler.extent(*product.terms), operand.size // all_rows)

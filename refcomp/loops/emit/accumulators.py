@@ -99,7 +99,7 @@ def identity(reduction: Reduction) -> Any:
             return highest(reduction.dtype)
         case "multiply":
             return reduction.dtype.type(1)
-    # Only -0.0 leaves every float as it is, which a scan's first element would show.
+    # 0.0 + -0.0 is 0.0, so a scan, whose first result is its first term, must start from -0.0.
     return reduction.dtype.type(-0.0 if reduction.running else 0)
 
 
@@ -134,7 +134,7 @@ class _Writer:
 
     def update(self, totals: Accumulator, loops: Sequence[Loop]) -> Statements:
         """The loops that add every term to `totals`, directly or by way of a further level."""
-        # `loops[0]` may be the loop that began this level. An ordered reduction has only one.
+        # `loops[0]` may have begun this level. An ordered reduction gets no more levels.
         starts = [n for n, loop in enumerate(loops) if n > 0 and loop.tiled]
         if starts and not self.reduction.ordered:
             outer, inner = loops[: starts[0]], loops[starts[0] :]

@@ -34,7 +34,8 @@ for i_outer in range(3):
         out[i_outer * 8 + i_inner] = negative(x[i_outer * 8 + i_inner])
 
 **Loop unswitching** is for a guard that the loops inside it do not affect. It becomes an `if`
-around them. Here `j` plays no part in the guard, and a parallel loop's bound is never tightened:
+around them. Here `j` plays no part in the guard. (`i_inner` is made parallel only to keep the guard
+from tightening its bound: tasks slice a parallel loop by its full extent.)
 
 >>> rows = rc.loops.lower(rc.trace(lambda x: -x, np.ones((20, 3), "f"))).split("i", 8)
 >>> print(rows.parallel("i_inner").expanded())
@@ -147,7 +148,9 @@ def _tighten(statement: For, common: Conditions, scope: _Scope) -> For:
     """
     loop = statement.loop
     inside = replace(scope, loops=scope.loops | {loop.name})
-    if loop.kind == "parallel":  # if it is written twice, both must give a task the same slice
+    # A reduction repeats its spatial loops, to initialise, update and finish its totals. A task
+    # must get the same slice of a parallel one each time, so that bound is left alone.
+    if loop.kind == "parallel":
         return For(loop, _expand_all(statement.body, inside))
     limits, stops = [], []
     for guard in common:

@@ -1,7 +1,7 @@
 """From stages to statements: put each stage's loops around its store, and its producers inside.
 
-An outermost stage, with the stages that are computed inside its loops, is one *phase*. Only a
-reduction needs more than this file does; see `accumulators.py`.
+An outermost stage, with the stages that are computed inside its loops, is one *phase* of the nest,
+and will be one routine. Only a reduction needs more than this file does; see `accumulators.py`.
 """
 
 from __future__ import annotations

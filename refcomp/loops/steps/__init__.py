@@ -5,6 +5,8 @@
 
 A new step takes a function here, and a method of `Nest` that calls it and passes the new stages to
 `Nest._record`. That method's docstring shows the loops before and after, and runs as a doctest.
+To have it tested, add it to the random schedules of `difftest/generating/case.py` and
+`tests/loops/test_random_schedules.py`. The docs list the steps in `schedules.md` and the glossary.
 """
 
 from refcomp.loops.steps.iteration import fuse, mark, reorder, split

@@ -115,7 +115,10 @@ def _variables(stage: Stage) -> set[str]:
 def _exchange(
     stages: Stages, old: Sequence[Loop], new: Sequence[Loop], values: Mapping[str, Index]
 ) -> Stages:
-    """Put the loops `new` where the adjacent loops `old` were."""
+    """Put the loops `new` where the adjacent loops `old` were, and `values` for their variables.
+
+    The stages that are computed inside those loops use the variables too, and change with them.
+    """
     changed = []
     for stage in stages:
         if old[0] in stage.loops:

@@ -30,7 +30,11 @@ class Conflict(ScheduleError):
 
 
 def shared_element(stage: Stage, loop: Loop) -> dict[str, int] | None:
-    """An iteration of `loop` that updates the same total as iteration 0, if there is one."""
+    """An iteration of `loop` that updates the same total as iteration 0, if there is one.
+
+    It looks with every other loop at 0. That is enough only while every step leaves the first tile
+    of a split the fullest: a step that reversed a loop would have to change this.
+    """
     if not loop.reduces:
         return None  # splits and fuses keep the map from spatial loops to elements one to one
     points = ({loop.name: n} for n in range(1, loop.extent))
