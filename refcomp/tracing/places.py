@@ -7,6 +7,7 @@ and an attribute `self.calls` that nothing reads is not.
 
 from __future__ import annotations
 
+import builtins
 import dis
 import functools
 import inspect
@@ -106,7 +107,7 @@ class Search:
         self.mentioned |= names.globals | names.attributes
         for name in sorted(names.globals):
             value = scope.get(name, MISSING)
-            is_builtin = value is MISSING and name in function.__builtins__  # type: ignore[attr-defined]
+            is_builtin = value is MISSING and name in vars(builtins)
             if isinstance(value, ModuleType):
                 self._follow(name, value)
             elif not is_builtin:
