@@ -28,7 +28,7 @@ from refcomp.report.notebook import register as _register_displays
 from refcomp.report.profiling import profile
 from refcomp.runtime import forks as _forks  # noqa: F401  (it registers its hooks)
 from refcomp.text import parse
-from refcomp.tracing import asarray, define_op, trace
+from refcomp.tracing import asarray, cond, define_op, scan, trace, while_loop
 
 _OBSERVERS.append(_dump_if_asked)
 _register_displays()
@@ -55,6 +55,7 @@ __all__ = [
     "asarray",
     "check",
     "compile",
+    "cond",
     "define_op",
     "events",
     "export",
@@ -73,7 +74,9 @@ __all__ = [
     "report",
     "rewrite",
     "save",
+    "scan",
     "streams",
     "trace",
     "verify",
+    "while_loop",
 ]

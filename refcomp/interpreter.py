@@ -21,9 +21,12 @@ def evaluate(node: Node, operands: Sequence[Array]) -> Array:
     """One node's result."""
     if node.op == "kernel":
         return run(node.attrs["body"], operands)[0]
+    op = lookup(node.op)
+    if op.family == "control":
+        return op.meaning(run, *operands, **node.attrs)  # type: ignore[no-any-return]
     try:
         with np.errstate(all="ignore"):  # NaN and overflow are results, not warnings
-            return np.asarray(lookup(node.op).meaning(*operands, **node.attrs))
+            return np.asarray(op.meaning(*operands, **node.attrs))
     except OutOfRange as error:
         raise OutOfRange(f"{error}, in {node.place}") from None
 

@@ -123,7 +123,7 @@ class Builder:
         except GraphError as error:
             raise GraphError("\n  ".join([str(error), *origins[:1]])) from None
         require_nodes_fit(len(self._nodes) + 1)
-        result = Value(self._fresh(name, op), found)
+        result = Value(self._fresh(name, op.rpartition(".")[2]), found)
         self._nodes[result] = Node(op, values, attrs, result, tuple(origins))
         return result
 

@@ -15,11 +15,11 @@ import numpy as np
 
 from refcomp.ir.errors import GraphError
 from refcomp.ir.graph import Node
-from refcomp.ir.types import TensorType
+from refcomp.ir.types import TensorType, TupleType
 
 Family: TypeAlias = Literal[
     "elementwise", "reduce", "view", "contraction", "window", "gather", "join", "scan",
-    "composite", "kernel",
+    "composite", "kernel", "update", "sort", "control",
 ]  # fmt: skip
 KIND_NAMES = {"b": "bool", "i": "signed integer", "u": "unsigned integer", "f": "float"}
 
@@ -50,6 +50,8 @@ class Op:
     """The arithmetic operations in one run."""
     formula: Callable[..., Any] | None = None
     """A composite in terms of other ops, as a function that can be traced."""
+    since: int = 1
+    """The first version of the stored formats that has it."""
 
 
 OPS: dict[str, Op] = {}
@@ -80,6 +82,8 @@ def result_type(name: str, types: Sequence[TensorType], attrs: Mapping[str, Any]
     """Apply an op's shape rule, and say which use of it was refused."""
     op = lookup(name)
     try:
+        if name != "control.project" and any(isinstance(found, TupleType) for found in types):
+            raise GraphError("takes no tuple; take one of its parts with control.project")
         for pattern, found in zip(op.example, types, strict=False):
             if pattern.startswith("T") and found.dtype.kind not in op.kinds:
                 allowed = " or ".join(KIND_NAMES[kind] for kind in op.kinds)

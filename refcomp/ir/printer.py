@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir.graph import Graph, Node, Value
-from refcomp.ir.types import Array, row_major
+from refcomp.ir.op import OPS
+from refcomp.ir.types import Array, TupleType, row_major
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest; see `version_of`
 MOST_LISTED = 64  # a constant with more elements is written as base64
 BARE_NAME = r"[A-Za-z_][A-Za-z0-9_.]*"
 KEYWORDS = ("graph", "input", "const", "output")
@@ -20,7 +21,14 @@ KEYWORDS = ("graph", "input", "const", "output")
 
 def to_text(graph: Graph, *, weights: bool = True) -> str:
     """The graph as text. `weights=False` leaves out large constants, for reading only."""
-    return "\n".join([f"refcomp {FORMAT_VERSION}", *_graph_lines(graph, weights)]) + "\n"
+    return "\n".join([f"refcomp {version_of(graph)}", *_graph_lines(graph, weights)]) + "\n"
+
+
+def version_of(graph: Graph) -> int:
+    """The oldest version that can hold the graph, so that older releases open all they can."""
+    bodies = [x for node in graph.nodes for x in node.attrs.values() if isinstance(x, Graph)]
+    ops = [OPS[node.op] for node in graph.nodes if node.op in OPS]
+    return max([1, *(op.since for op in ops), *map(version_of, bodies)])
 
 
 def listed(data: Array) -> list[str] | None:
@@ -41,6 +49,8 @@ def encoded(data: Array) -> str:
 
 def _graph_lines(graph: Graph, weights: bool) -> list[str]:
     def declared(value: Value) -> str:
+        if isinstance(value.type, TupleType):  # each projection shows the type of its part
+            return _name(value.name)
         order = graph.order(value)
         stored = "" if order == row_major(value.ndim) else f" order{_literal(order)}"
         return f"{_name(value.name)}: {value.type}{stored}"

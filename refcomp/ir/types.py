@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -78,6 +79,20 @@ class TensorType:
 
     def __str__(self) -> str:
         return f"{self.dtype}[{','.join(map(str, self.shape))}]"
+
+
+@dataclass(frozen=True, init=False)
+class TupleType(TensorType):
+    """The several results of a loop or a branch. Code that looks for a tensor sees a tiny one."""
+
+    parts: tuple[TensorType, ...]
+
+    def __init__(self, parts: Iterable[TensorType]) -> None:
+        super().__init__((), bool)
+        object.__setattr__(self, "parts", tuple(parts))
+
+    def __str__(self) -> str:
+        return f"({', '.join(map(str, self.parts))})"
 
 
 def row_major(ndim: int) -> Order:

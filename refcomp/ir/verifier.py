@@ -10,7 +10,7 @@ from typing import Any
 from refcomp.ir.errors import GraphError
 from refcomp.ir.graph import Graph, Value
 from refcomp.ir.op import require, result_type
-from refcomp.ir.types import TensorType, is_order
+from refcomp.ir.types import TensorType, TupleType, is_order
 
 
 def verify(graph: Graph) -> None:
@@ -45,6 +45,7 @@ def verify(graph: Graph) -> None:
         define(node.result)
     for value in graph.outputs:
         require(value in defined, f"output {value.name} is not defined")
+        require(not isinstance(value.type, TupleType), f"output {value.name} is a tuple")
 
 
 def _verify_attr(key: str, attr: Any) -> None:

@@ -3,11 +3,14 @@
 from refcomp.ops import (  # noqa: F401
     composite,
     contraction,
+    control,
     elementwise,
     gather,
     join,
     kernel,
     reduce,
+    sort,
+    update,
     view,
     window,
 )

@@ -29,14 +29,17 @@ def _along_type(x: TensorType, indices: TensorType, *, axis: int) -> TensorType:
     return TensorType(broadcast_shape(others, indices.shape), x.dtype)
 
 
+def require_in_range(indices: Array, extent: int) -> None:
+    if (bad := indices[(indices < -extent) | (indices >= extent)]).size:
+        raise OutOfRange(f"index {bad[0]} is out of range for an axis of size {extent}")
+
+
 def _register(name: str, infer: Any, function: Any, indices: str) -> None:
     def meaning(x: Array, indices: Array, axis: int) -> Any:
         result = infer(TensorType.of(x), TensorType.of(indices), axis=axis)
         if result.size == 0:
             return np.empty(result.shape, x.dtype)
-        extent = x.shape[axis]
-        if (bad := indices[(indices < -extent) | (indices >= extent)]).size:
-            raise OutOfRange(f"index {bad[0]} is out of range for an axis of size {extent}")
+        require_in_range(indices, x.shape[axis])
         return function(x, indices.astype(np.intp), axis)
 
     example = ("T[5,19]", indices), {"axis": 0}

@@ -27,7 +27,7 @@ def _broadcast_type(x: TensorType, *, shape: Shape) -> TensorType:
     return TensorType(shape, x.dtype)
 
 
-def _slice_type(x: TensorType, *, start: Shape, step: tuple[int, ...], shape: Shape) -> TensorType:
+def slice_type(x: TensorType, *, start: Shape, step: tuple[int, ...], shape: Shape) -> TensorType:
     """Along each axis, `shape` elements from `start`, `step` apart."""
     require_ints("start", start, x.ndim, 0)
     require_ints("shape", shape, x.ndim, 0)
@@ -39,7 +39,7 @@ def _slice_type(x: TensorType, *, start: Shape, step: tuple[int, ...], shape: Sh
     return TensorType(shape, x.dtype)
 
 
-def _slice(x: Array, start: Shape, step: tuple[int, ...], shape: Shape) -> Any:
+def sliced(x: Array, start: Shape, step: tuple[int, ...], shape: Shape) -> Any:
     onwards = x[tuple(slice(first, None, by) for first, by in zip(start, step, strict=True))]
     return onwards[tuple(slice(count) for count in shape)]
 
@@ -51,4 +51,4 @@ def _register(name: str, infer: Any, meaning: Any, **example: Any) -> None:
 _register("reshape", _reshape_type, lambda x, shape: x.reshape(shape), shape=(4, 3, 10))
 _register("transpose", _transpose_type, lambda x, perm: x.transpose(perm), perm=(1, 0))
 _register("broadcast", _broadcast_type, np.broadcast_to, shape=(2, 6, 20))
-_register("slice", _slice_type, _slice, start=(1, 18), step=(2, -1), shape=(3, 17))
+_register("slice", slice_type, sliced, start=(1, 18), step=(2, -1), shape=(3, 17))

@@ -13,14 +13,14 @@ from refcomp.ir.errors import GraphError
 from refcomp.ir.limits import require_nodes_fit
 from refcomp.ir.op import complete_attrs, require, result_type
 from refcomp.ir.printer import FORMAT_VERSION
-from refcomp.ir.types import DTYPES, Array, Order, is_order
+from refcomp.ir.types import DTYPES, Array, Order, TupleType, is_order
 
 
 def require_version(version: Any) -> None:
     require(type(version) is int, f"the version must be an integer, not {version!r}")
     require(
-        version == FORMAT_VERSION,
-        f"this is format version {version}, and this refcomp reads version {FORMAT_VERSION}. "
+        1 <= version <= FORMAT_VERSION,
+        f"this is format version {version}, and this refcomp reads 1 to {FORMAT_VERSION}. "
         "A newer file needs a newer refcomp.",
     )
 
@@ -100,4 +100,6 @@ class Assembler:
     def build(self) -> Graph:
         names = tuple(name for name, _ in self.outputs)
         outputs = tuple(value for _, value in self.outputs)
+        for value in outputs:
+            require(not isinstance(value.type, TupleType), f"output {value.name} is a tuple")
         return Graph(tuple(self.inputs), tuple(self.nodes), outputs, self.name, names, self.orders)

@@ -9,19 +9,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from refcomp.ir import Graph, Value
+from refcomp.ir import Graph, TensorType, Value
 from refcomp.ir.errors import FormatError, GraphError, Unsupported
 from refcomp.ir.limits import MOST_NESTING, require_nodes_fit
 from refcomp.ir.op import require
-from refcomp.ir.printer import FORMAT_VERSION, encoded, listed
-from refcomp.ir.types import Order
+from refcomp.ir.printer import encoded, listed, version_of
+from refcomp.ir.types import Order, TupleType
 from refcomp.text.assembler import Assembler, declared_type, decode_data, require_version
 
 FORMAT = "refcomp-graph"
 
 
 def to_json(graph: Graph) -> str:
-    document = {"format": FORMAT, "version": FORMAT_VERSION, **_write_graph(graph)}
+    document = {"format": FORMAT, "version": version_of(graph), **_write_graph(graph)}
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 
@@ -59,6 +59,8 @@ def parse_json(text: str, filename: str) -> Any:
 
 def _write_graph(graph: Graph) -> dict[str, Any]:
     def declared(value: Value) -> dict[str, Any]:
+        if isinstance(value.type, TupleType):
+            return {"name": value.name, "tuple": True}
         entry = {"name": value.name, "dtype": value.dtype.name, "shape": value.shape}
         if value.name in graph.orders:
             entry["order"] = graph.orders[value.name]
@@ -109,18 +111,23 @@ def _read_entry(parts: Assembler, section: str, entry: Any, depth: int) -> None:
     if section == "outputs":
         parts.outputs.append((name, parts.find(_field(entry, "value", str))))
         return
-    type = declared_type(_items(entry, "shape", int), _field(entry, "dtype", str))
     order: Order | None = tuple(_items(entry, "order", int)) if "order" in entry else None
-    if section == "inputs":
-        parts.inputs.append(parts.define(Value(name, type), order))
-    elif section == "constants":
-        data = entry["data"] if isinstance(entry.get("data"), str) else _items(entry, "data", str)
-        parts.define(Value(name, type, decode_data(data, type)), order)
-    else:
+    if section == "nodes":
+        declared = None if entry.get("tuple") is True else _read_type(entry)
         operands = [parts.find(operand) for operand in _items(entry, "operands", str)]
         attrs = {k: _read_attr(v, depth + 1) for k, v in _field(entry, "attrs", dict).items()}
         op, origins = _field(entry, "op", str), _items(entry, "origins", str)
-        parts.node(name, type, order, op, operands, attrs, origins)
+        parts.node(name, declared, order, op, operands, attrs, origins)
+    elif section == "inputs":
+        parts.inputs.append(parts.define(Value(name, _read_type(entry)), order))
+    else:
+        type = _read_type(entry)
+        data = entry["data"] if isinstance(entry.get("data"), str) else _items(entry, "data", str)
+        parts.define(Value(name, type, decode_data(data, type)), order)
+
+
+def _read_type(entry: Any) -> TensorType:
+    return declared_type(_items(entry, "shape", int), _field(entry, "dtype", str))
 
 
 def _read_attr(attr: Any, depth: int) -> Any:

@@ -60,7 +60,8 @@ def parse(text: str, filename: str = "<text>") -> Graph:
     with parser.blaming():
         require_version(parser.integer())
     parser.require_few_nodes()
-    graph = parser.graph(0)
+    with parser.blaming():
+        graph = parser.graph(0)
     parser.take("end", "the end of the file")
     return graph
 

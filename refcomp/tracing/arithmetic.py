@@ -23,6 +23,7 @@ from refcomp.tracing.tracer import (
     implements,
     lift,
     promote,
+    weak_type,
     write_into,
 )
 
@@ -93,6 +94,12 @@ def _ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     return call_handler(key, f"np.{name}", *inputs, out=out, **options)
 
 
+# On Python's numbers, Python's operators give Python's numbers.
+_OPERATORS = {"add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power"}
+_OPERATORS |= {"negative", "positive", "absolute", "invert", "left_shift", "right_shift"}
+_OPERATORS |= {"bitwise_and", "bitwise_or", "bitwise_xor"}
+
+
 def _ufunc_call(ufunc: np.ufunc, out: Any, *inputs: Any, **options: Any) -> Any:
     name = ufunc.__name__
     if name not in FORMULAS and not (name in OPS and OPS[name].family == "elementwise"):
@@ -100,6 +107,8 @@ def _ufunc_call(ufunc: np.ufunc, out: Any, *inputs: Any, **options: Any) -> Any:
     result = call_handler("elementwise", f"np.{name}", ufunc, *inputs, out=out, **options)
     if out is None and isinstance(result, Tracer):
         result.is_scalar = not result.ndim
+        is_number = name in _OPERATORS and not options and result.dtype != bool
+        result.is_weak = is_number and all(map(weak_type, inputs))
     return result
 
 
@@ -111,7 +120,7 @@ def _elementwise(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, where: Any = 
     operands = [x if type(x) in (int, float) else lift(x) for x in inputs]
     if name.startswith("logical_"):
         return FORMULAS[name](*operands)
-    kinds = [x.dtype if isinstance(x, Tracer) else type(x) for x in operands]
+    kinds = [weak_type(x) or lift(x).dtype for x in operands]
     wanted = (None,) * ufunc.nin + (dtype and np.dtype(dtype),) * ufunc.nout
     dtypes = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), signature=wanted)[: ufunc.nin]
     if name in COMPARISONS and (mixed := _compare_mixed(ufunc, operands, dtypes)) is not None:

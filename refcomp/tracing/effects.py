@@ -45,7 +45,9 @@ class Effects:
         rewritten = [guard for guard in rewritten if guard.value is not MISSING]
         stale = [guard.place for guard in rewritten if not guard.place.is_length]
         places = search(self._fn, self._arguments).places
+        closed_over = {id(guard.value) for guard in self._before}  # by the body of a loop
         leaked = [place for place in places if isinstance(place.read(), Tracer)]
+        leaked = [place for place in leaked if id(place.read()) not in closed_over]
         for place in leaked[:1]:
             self._warn(
                 f"stores a traced array in {place.path}, where it will have no data",

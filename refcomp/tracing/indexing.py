@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from refcomp.ir.types import Shape
-from refcomp.tracing.recording import refuse
+from refcomp.tracing.recording import current, refuse
 from refcomp.tracing.tracer import (
     Tracer,
     broadcast,
@@ -113,7 +113,7 @@ def _read(x: Tracer, key: Any) -> Any:
     if any(map(_is_array, entries)):
         return _gathered(result, entries)
     if not result.ndim and not any(entry is ... for entry in entries):
-        return Tracer(x.recording, result.value, is_scalar=True)
+        return Tracer(current(), result.value, is_scalar=True)
     return result.viewing(x, lambda new: _write(x, key, new))
 
 

@@ -20,6 +20,14 @@ from refcomp.tracing.adopted import Adopted
 ACTIVE: ContextVar[Recording | None] = ContextVar("recording", default=None)
 
 
+def current() -> Recording:
+    """The recording that is in progress."""
+    recording = ACTIVE.get()
+    if recording is None:
+        raise refuse("a traced array is used after its trace ended", "Return it instead.")
+    return recording
+
+
 def refuse(problem: str, advice: str = "") -> TraceError:
     """An error that shows the user's line, and what to write instead."""
     recording = ACTIVE.get()
@@ -40,9 +48,18 @@ def warn_of_other_rules(given: Any) -> None:
 class Recording:
     """Importers and passes set `origins` and `prefix`. Otherwise the user's frames supply both."""
 
-    def __init__(self, builder: Builder, origins: Sequence[str] | None = None) -> None:
+    def __init__(
+        self,
+        builder: Builder,
+        origins: Sequence[str] | None = None,
+        outer: Recording | None = None,
+    ) -> None:
         self.builder = builder
         self.origins = origins
+        self.outer = outer
+        """Of the body of a loop or a branch: the recording around it."""
+        self.captures: dict[Value, Value] = {}
+        """From each value of `outer` that the body reads, to the input that stands for it."""
         self.prefix: str | None = None
         self.labels: dict[Value, str] = {}
         self.adopted = Adopted()
@@ -56,6 +73,24 @@ class Recording:
             yield self
         finally:
             ACTIVE.reset(token)
+
+    @property
+    def scopes(self) -> list[Recording]:
+        """This recording, and those around it."""
+        return [self, *self.outer.scopes] if self.outer else [self]
+
+    def reach(self, value: Value, owner: Recording) -> Value:
+        """A value of one of the `scopes`, as this graph sees it."""
+        if owner is self or self.outer is None:
+            return value
+        if value.data is not None:
+            return self.capture(value.data, value.name)
+        value = self.outer.reach(value, owner)
+        if value not in self.captures:
+            self.outer._read_labels()
+            name = self.outer.labels.get(value, value.name)
+            self.captures[value] = self.builder.input(name, value.shape, value.dtype)
+        return self.captures[value]
 
     def emit(self, op: str, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Value:
         origins = self.origins

@@ -21,7 +21,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from refcomp.ir import Value
 from refcomp.ir.builder import source_line, user_frame, warn
 from refcomp.ir.types import DType, Shape
-from refcomp.tracing.recording import ACTIVE, Recording, refuse
+from refcomp.tracing.recording import ACTIVE, Recording, current, refuse
 
 F = TypeVar("F", bound=Callable[..., Any])
 HANDLERS: dict[Any, Callable[..., Any]] = {}
@@ -51,7 +51,15 @@ class Memory:
 class Tracer(NDArrayOperatorsMixin):
     """Stands in for an array while a function is traced."""
 
-    __slots__ = ("_memory", "_write_back", "_writes_seen", "is_scalar", "latest", "recording")
+    __slots__ = (
+        "_memory",
+        "_write_back",
+        "_writes_seen",
+        "is_scalar",
+        "is_weak",
+        "latest",
+        "recording",
+    )
 
     def __init__(
         self, recording: Recording, value: Value, read_only: str = "", is_scalar: bool = False
@@ -60,13 +68,16 @@ class Tracer(NDArrayOperatorsMixin):
         self.latest = value
         self.is_scalar = is_scalar
         """Whether NumPy would have a scalar here. Unlike an array with no axes, it is immutable."""
+        self.is_weak = False
+        """Whether Python would have an int or a float here, which widens no array's dtype."""
         self._memory = Memory(read_only)
         self._writes_seen = 0
         self._write_back: Callable[[Tracer], None] | None = None
 
     @property
     def value(self) -> Value:
-        if self.recording is not ACTIVE.get():
+        active = ACTIVE.get()
+        if active is None or self.recording not in active.scopes:
             raise refuse(
                 "this traced array belongs to another trace, or to one that has ended",
                 "Pass it as an argument, or return it, instead of keeping it outside the function.",
@@ -76,18 +87,19 @@ class Tracer(NDArrayOperatorsMixin):
                 f"this view is used after its base changed at {self._memory.last_write}",
                 "Take the view again after the write, or .copy() it before.",
             )
-        return self.latest
+        return active.reach(self.latest, self.recording)
 
     def viewing(self, base: Tracer, write_back: Callable[[Tracer], None] | None = None) -> Tracer:
         """This value as a view of `base`. `write_back(new)` applies a write to the base."""
-        view = Tracer(self.recording, self.value)
+        view = self.as_array()
         view._memory, view._writes_seen = base._memory, base._writes_seen
         view._write_back, base._memory.has_views = write_back, True
         return view
 
     def as_array(self) -> Tracer:
         """A new array with the same elements."""
-        return Tracer(self.recording, self.value)
+        value = self.value
+        return Tracer(current(), value)
 
     def overwrite(self, new: Tracer) -> None:
         memory, value = self._memory, new.value
@@ -97,8 +109,13 @@ class Tracer(NDArrayOperatorsMixin):
                 f"cannot write to {memory.read_only}",
                 "Write to x.copy(), return that, and use it in place of x after the call.",
             )
+        if self.recording is not current():
+            raise refuse(
+                "the function of a loop or a branch writes to an array that it closes over",
+                "Make the array a carry or an operand, write to that, and return it.",
+            )
         if self._write_back:
-            self._write_back(Tracer(self.recording, value))
+            self._write_back(new.as_array())
         else:
             memory.writes += 1
             memory.last_write = source_line(user_frame())
@@ -202,7 +219,9 @@ class Tracer(NDArrayOperatorsMixin):
         return (self[position] for position in range(len(self)))
 
     def __copy__(self, memo: Any = None) -> Tracer:
-        return Tracer(self.recording, self.value, is_scalar=self.is_scalar)
+        copy = self.as_array()
+        copy.is_scalar, copy.is_weak = self.is_scalar, self.is_weak
+        return copy
 
     __deepcopy__ = __copy__
 
@@ -287,11 +306,10 @@ def lift(x: Any) -> Tracer:
         return x
     if is_traced(x):
         return lift(HANDLERS[np.stack](x))
-    recording = ACTIVE.get()
-    if recording is None:
-        raise refuse("a traced array is used after its trace ended", "Return it instead.")
-    if isinstance(x, np.ndarray) and (adopted := recording.adopted.tracer_for(x)) is not None:
-        return lift(adopted)
+    recording = current()
+    for scope in recording.scopes if isinstance(x, np.ndarray) else ():
+        if (adopted := scope.adopted.tracer_for(x)) is not None:
+            return lift(adopted)
     return Tracer(recording, recording.capture(x), is_scalar=np.isscalar(x))
 
 
@@ -301,10 +319,9 @@ def is_traced(x: Any) -> bool:
 
 def emit(op: str, /, *operands: Any, **attrs: Any) -> Tracer:
     """Add one node to the active trace."""
-    tracers = [lift(operand) for operand in operands]
-    recording = tracers[0].recording
-    value = recording.emit(op, [tracer.value for tracer in tracers], attrs)
-    return Tracer(recording, value, is_scalar=not value.ndim)
+    values = [lift(operand).value for operand in operands]
+    value = current().emit(op, values, attrs)
+    return Tracer(current(), value, is_scalar=not value.ndim)
 
 
 def cast(x: Any, dtype: Any) -> Tracer:
@@ -320,7 +337,19 @@ def cast(x: Any, dtype: Any) -> Tracer:
 
 def common_dtype(*operands: Any) -> DType:
     """Of tracers and Python numbers. As in NumPy 2, a Python number does not widen it."""
-    return np.result_type(*(x.dtype if isinstance(x, Tracer) else x for x in operands))
+    return np.result_type(*map(_for_promotion, operands))
+
+
+def _for_promotion(x: Any) -> Any:
+    if isinstance(x, Tracer):
+        return x.dtype.type(0).item() if x.is_weak else x.dtype
+    return x
+
+
+def weak_type(x: Any) -> type | None:
+    """`int` or `float`, for a Python number or for a tracer that stands for one."""
+    kind = type(_for_promotion(x))
+    return kind if kind in (int, float) else None
 
 
 def promote(*operands: Any) -> list[Tracer]:

@@ -15,6 +15,7 @@ from refcomp.tracing.tracer import Tracer
 ARRAY = "array"
 MOST_DEPTH = 8  # of objects inside objects, which may form a cycle
 _SIMPLE = (int, bool, str, bytes)
+_ARRAYS = (np.ndarray, np.number, np.bool_, Tracer)
 
 
 class Branch(NamedTuple):
@@ -70,16 +71,19 @@ def exact(value: Any, depth: int = MOST_DEPTH) -> Hashable:
     return kind, value, exact(fields, depth - 1)
 
 
-def flatten(tree: Any, arrays: list[Any]) -> Any:
-    """Append the tree's arrays to `arrays`, and return the rest: its skeleton."""
-    if isinstance(tree, np.ndarray | np.number | np.bool_ | Tracer):
+def flatten(tree: Any, arrays: list[Any], numbers: bool = False) -> Any:
+    """Append the tree's arrays to `arrays`, and return the rest: its skeleton.
+
+    With `numbers`, Python's numbers count as arrays too.
+    """
+    if isinstance(tree, _ARRAYS) or (numbers and type(tree) in (bool, int, float)):
         arrays.append(tree)
         return ARRAY
     if isinstance(tree, list | tuple):
-        return Branch(type(tree), None, tuple([flatten(child, arrays) for child in tree]))
+        return Branch(type(tree), None, tuple([flatten(x, arrays, numbers) for x in tree]))
     if isinstance(tree, Mapping):
         keys = tuple([key if type(key) is str else Static(key) for key in tree])
-        return Branch(type(tree), keys, tuple([flatten(tree[key], arrays) for key in tree]))
+        return Branch(type(tree), keys, tuple([flatten(tree[k], arrays, numbers) for k in tree]))
     array_like = hasattr(type(tree), "__array__") or hasattr(type(tree), "__dlpack__")
     if array_like and not isinstance(tree, str):  # such as PyTorch's tensors
         warn_of_other_rules(tree)

@@ -117,8 +117,8 @@ def test_a_syntax_error_gets_a_caret():
 @pytest.mark.parametrize(
     ("read", "text", "message"),
     [
-        (parse, RC.replace("refcomp 1", "refcomp 2"), "needs a newer refcomp"),
-        (from_json, JSON.replace('"version": 1', '"version": 2'), "needs a newer refcomp"),
+        (parse, RC.replace("refcomp 1", "refcomp 3"), "needs a newer refcomp"),
+        (from_json, JSON.replace('"version": 1', '"version": 3'), "needs a newer refcomp"),
         (parse, RC.replace("[2,3] order", "[999999,999999] order"), "limit of 32 GiB"),
         (parse, RC.replace("[2,3] order", f"[0,{2**62},{2**62}] order"), "limit of 32 GiB"),
         (parse, RC.replace("[2,3] order", f"{[1] * 33} order"), "limit is 32"),

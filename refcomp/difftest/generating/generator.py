@@ -55,7 +55,7 @@ def choose(
         known = [lookup(name) for name in sorted(set(ops or OPS))]
     except GraphError as error:
         raise InputError(str(error)) from None
-    names = [op.name for op in known if op.family != "kernel" and kinds & set(op.kinds)]
+    names = [op.name for op in known if op.family in FAMILIES and kinds & set(op.kinds)]
     if not names:
         raise InputError(f"none of these ops takes {' or '.join(map(str, types))}")
     return names, types
