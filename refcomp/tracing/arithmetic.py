@@ -80,6 +80,8 @@ def _ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         pairs = zip(outs, _ufunc_call(ufunc, None, *inputs, **options), strict=True)
         return tuple(result if out is None else write_into(out, result) for out, result in pairs)
     out = outs[0]
+    if (ufunc, method) in HANDLERS:
+        return call_handler((ufunc, method), f"np.{name}.{method}", *inputs, out=out, **options)
     if method == "reduce" and name in _REDUCERS:
         key, options = _REDUCERS[name], {"axis": 0, **options}
     elif method == "accumulate" and name in ("add", "multiply"):

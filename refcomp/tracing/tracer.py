@@ -161,6 +161,21 @@ class Tracer(NDArrayOperatorsMixin):
     def mT(self) -> Any:
         return np.swapaxes(self, -1, -2)
 
+    @property
+    def real(self) -> Any:
+        return self
+
+    @property
+    def imag(self) -> Any:
+        return np.imag(self)
+
+    @property
+    def device(self) -> str:
+        return "cpu"
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return HANDLERS["__array_namespace__"](api_version)
+
     def __refcomp_op__(self, op: str, operands: Sequence[Any], attrs: Mapping[str, Any]) -> Tracer:
         return emit(op, *operands, **attrs)
 
@@ -177,7 +192,7 @@ class Tracer(NDArrayOperatorsMixin):
         if name in ("item", "tolist", "tobytes"):
             self._no_data()
         if name not in HANDLERS:
-            raise refuse(f"cannot trace .{name}", _ADVICE.get(name, _COMPOSE))
+            raise refuse(f"cannot trace .{name}", ADVICE.get(name, _COMPOSE))
         return lambda *args, **kwargs: call_handler(name, f".{name}", self, *args, **kwargs)
 
     def __setattr__(self, name: str, new: Any) -> None:
@@ -190,6 +205,8 @@ class Tracer(NDArrayOperatorsMixin):
     def __class__(self) -> type:
         """`isinstance` asks for this once the real type has failed its test."""
         frame = sys._getframe(1)
+        if "__class__" in HANDLERS and (stood_for := HANDLERS["__class__"](self, frame)):
+            return stood_for  # type: ignore[no-any-return]  # see refcomp.numpy
         if "ndarray" in frame.f_code.co_names and frame is user_frame():
             line = source_line(frame)
             if "ndarray" in line or line.endswith(f":{frame.f_lineno}"):  # or there is no source
@@ -267,12 +284,12 @@ for _operator in "add sub mul matmul truediv floordiv mod pow lshift rshift and 
 _STATE = "If the array must keep the change, pass it in, write to a .copy(), and return that."
 _COMPOSE = "Write it with the functions that the tracing page lists, or call it outside the trace."
 _SHAPED_BY_DATA = "Its shape would depend on the data. Keep the shape, with np.where(mask, x, 0)."
-_ADVICE = dict.fromkeys(("nonzero", "unique", "argwhere", "compress", "extract"), _SHAPED_BY_DATA)
+ADVICE = dict.fromkeys(("nonzero", "unique", "argwhere", "compress", "extract"), _SHAPED_BY_DATA)
 
 
 def call_handler(key: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     if key not in HANDLERS:
-        raise refuse(f"cannot trace {name}", _ADVICE.get(name.rpartition(".")[2], _COMPOSE))
+        raise refuse(f"cannot trace {name}", ADVICE.get(name.rpartition(".")[2], _COMPOSE))
     out = kwargs.pop("out", None)
     if out is not None and args and isinstance(args[0], np.ndarray | list):
         args = (lift(args[0]), *args[1:])  # `out` may be the only traced argument
