@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from refcomp.ir.types import Shape
+from refcomp.tracing.known import known_value
 from refcomp.tracing.recording import current, refuse
 from refcomp.tracing.tracer import (
     Tracer,
@@ -32,6 +33,8 @@ def _spelled_out(key: Any, shape: Shape) -> list[Any]:
     mask_extents: dict[int, int] = {}  # by the identity of the index array that a mask became
     entries: list[Any] = []
     for entry in key if isinstance(key, tuple) else (key,):
+        if isinstance(entry, Tracer) and (entry.dtype == bool or entry.is_scalar):
+            entry = entry if (known := known_value(entry)) is None else known
         if entry is None or entry is ... or isinstance(entry, slice):
             entries.append(entry)
         elif is_traced(entry):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from refcomp.ir import Builder, Graph, Value
+from refcomp.ir import Builder, Graph, Node, Value
 from refcomp.ir.builder import source_line, user_frame, warn
 from refcomp.ir.errors import GraphError, TraceError, Unsupported
 from refcomp.ir.names import Names
@@ -60,6 +61,10 @@ class Recording:
         """Of the body of a loop or a branch: the recording around it."""
         self.captures: dict[Value, Value] = {}
         """From each value of `outer` that the body reads, to the input that stands for it."""
+        self.known: dict[Value, Node | Value] = {}
+        """From a value that depends on no input, to its node or to the value that it captures."""
+        self.remembered: OrderedDict[Value, Any] = OrderedDict()  # the data of some; see known.py
+        self.remembered_bytes = 0
         self.prefix: str | None = None
         self.labels: dict[Value, str] = {}
         self.adopted = Adopted()
@@ -90,7 +95,12 @@ class Recording:
             self.outer._read_labels()
             name = self.outer.labels.get(value, value.name)
             self.captures[value] = self.builder.input(name, value.shape, value.dtype)
+            if self.outer.is_known(value):
+                self.known[self.captures[value]] = value
         return self.captures[value]
+
+    def is_known(self, value: Value) -> bool:
+        return value.data is not None or value in self.known
 
     def emit(self, op: str, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Value:
         origins = self.origins
@@ -100,9 +110,12 @@ class Recording:
             self._frame, origins = frame, [source_line(frame)]
         name = self.prefix and f"{self.prefix}.{op}"
         try:
-            return self.builder.op(op, *operands, name=name, origins=origins, **attrs)
+            result = self.builder.op(op, *operands, name=name, origins=origins, **attrs)
         except GraphError as error:
             raise TraceError(str(error)) from None
+        if all(map(self.is_known, operands)):
+            self.known[result] = self.builder.producer(result) or result
+        return result
 
     def capture(self, array: Any, name: str | None = None) -> Value:
         """A plain array as a constant. It is copied once, unless it changes between uses."""
@@ -131,6 +144,7 @@ class Recording:
         self._read_labels()
         self._frame = None
         self._captured.clear()
+        self.remembered.clear()
         return _relabelled(self.builder.build(*outputs, names=names), self.labels)
 
     def _read_labels(self) -> None:

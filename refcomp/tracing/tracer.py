@@ -10,17 +10,20 @@ view of the same memory goes stale, which is an error if it is ever used.
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from refcomp.ir import Value
 from refcomp.ir.builder import source_line, user_frame, warn
-from refcomp.ir.types import DType, Shape
+from refcomp.ir.errors import TraceError
+from refcomp.ir.types import DTYPES, Array, DType, Shape
+from refcomp.tracing.known import known_value
 from refcomp.tracing.recording import ACTIVE, Recording, current, refuse
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -76,6 +79,10 @@ class Tracer(NDArrayOperatorsMixin):
 
     @property
     def value(self) -> Value:
+        self.require_in_scope()
+        return current().reach(self.latest, self.recording)
+
+    def require_in_scope(self) -> None:
         active = ACTIVE.get()
         if active is None or self.recording not in active.scopes:
             raise refuse(
@@ -87,7 +94,6 @@ class Tracer(NDArrayOperatorsMixin):
                 f"this view is used after its base changed at {self._memory.last_write}",
                 "Take the view again after the write, or .copy() it before.",
             )
-        return active.reach(self.latest, self.recording)
 
     def viewing(self, base: Tracer, write_back: Callable[[Tracer], None] | None = None) -> Tracer:
         """This value as a view of `base`. `write_back(new)` applies a write to the base."""
@@ -190,8 +196,8 @@ class Tracer(NDArrayOperatorsMixin):
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"an array has no attribute {name!r}")
         if name in ("item", "tolist", "tobytes"):
-            self._no_data()
-        if name not in HANDLERS:
+            return getattr(self._data(*_NO_NUMBER), name)
+        if name not in HANDLERS and not callable(getattr(np.ndarray, name)):
             raise refuse(f"cannot trace .{name}", ADVICE.get(name, _COMPOSE))
         return lambda *args, **kwargs: call_handler(name, f".{name}", self, *args, **kwargs)
 
@@ -242,28 +248,32 @@ class Tracer(NDArrayOperatorsMixin):
 
     __deepcopy__ = __copy__
 
-    def __bool__(self) -> NoReturn:
-        raise refuse(
-            "an `if`, `while`, `and`, `or`, `max` or `min` needs a traced value's data, "
-            "which is not known until the program runs",
-            "Compute both sides and choose with np.where(condition, a, b), or use & and |.",
-        )
+    def _data(self, problem: str, advice: str) -> Array:
+        """The elements, if they depend on no input."""
+        if (data := known_value(self)) is None:
+            raise refuse(problem, advice)
+        return data
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        raise refuse(
-            "a plain NumPy array cannot be indexed by, filled with or made from a traced value",
-            "Write rc.asarray(W)[ids] for W[ids], rc.asarray(x) for np.asarray(x), W @ x for "
-            f"W.dot(x), and rc.asarray(np.zeros(shape)) for a new array to assign into. {_STATE}",
-        )
+    def __bool__(self) -> bool:
+        return bool(self._data(*_NO_TRUTH))
 
-    def _no_data(self, *args: Any) -> NoReturn:
-        raise refuse(
-            "a traced value has no data to turn into a Python number",
-            "Keep it as an array, with np.sqrt for math.sqrt and .astype for int() or float(). "
-            "To index a plain array, write rc.asarray(W)[ids].",
-        )
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return np.array(self._data(*_NO_ARRAY), dtype, copy=copy)
 
-    __int__ = __float__ = __index__ = __complex__ = __round__ = _no_data
+    def __int__(self) -> int:
+        return int(self._data(*_NO_NUMBER))
+
+    def __index__(self) -> int:
+        return operator.index(self._data(*_NO_NUMBER))
+
+    def __float__(self) -> float:
+        return float(self._data(*_NO_NUMBER))
+
+    def __complex__(self) -> complex:
+        return complex(self._data(*_NO_NUMBER))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
 
     def __format__(self, spec: str) -> str:
         return repr(self)
@@ -282,12 +292,56 @@ for _operator in "add sub mul matmul truediv floordiv mod pow lshift rshift and 
     _define_in_place(f"__i{_operator}__")
 
 _STATE = "If the array must keep the change, pass it in, write to a .copy(), and return that."
+_NO_TRUTH = (
+    "an `if`, `while`, `and`, `or`, `max` or `min` needs a traced value's data, "
+    "which is not known until the program runs",
+    "Compute both sides and choose with np.where(condition, a, b), or use & and |. "
+    "To run only one side, use rc.cond, and for a `while`, rc.while_loop.",
+)
+_NO_ARRAY = (
+    "a plain NumPy array cannot be indexed by, filled with or made from a traced value",
+    "Write rc.asarray(W)[ids] for W[ids], rc.asarray(x) for np.asarray(x), W @ x for "
+    f"W.dot(x), and rc.asarray(np.zeros(shape)) for a new array to assign into. {_STATE}",
+)
+_NO_NUMBER = (
+    "a traced value has no data to turn into a Python number",
+    "Keep it as an array, with np.sqrt for math.sqrt and .astype for int() or float(). "
+    "To index a plain array, write rc.asarray(W)[ids].",
+)
 _COMPOSE = "Write it with the functions that the tracing page lists, or call it outside the trace."
 _SHAPED_BY_DATA = "Its shape would depend on the data. Keep the shape, with np.where(mask, x, 0)."
 ADVICE = dict.fromkeys(("nonzero", "unique", "argwhere", "compress", "extract"), _SHAPED_BY_DATA)
 
 
 def call_handler(key: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Trace a call. What cannot be traced is left to NumPy, if every argument's data is known."""
+    try:
+        return _traced_call(key, name, *args, **kwargs)
+    except TraceError as refusal:
+        function = key if callable(key) else getattr(np.ndarray, str(key), None)
+        if function is None or not is_traced([args, list(kwargs.values())]):
+            raise
+        try:
+            plain_args, plain_options = _plain(args), {k: _plain(v) for k, v in kwargs.items()}
+            return _lifted(function(*plain_args, **plain_options))
+        except (TraceError, TypeError, ValueError, IndexError):
+            raise refusal from None
+
+
+def _plain(x: Any) -> Any:
+    if isinstance(x, Tracer):
+        return x.item() if x.is_weak else np.asarray(x)
+    return type(x)(map(_plain, x)) if type(x) in (list, tuple) else x
+
+
+def _lifted(x: Any) -> Any:
+    """NumPy's new arrays as traced ones, so that they can be written to and indexed in turn."""
+    if type(x) is np.ndarray and x.flags.writeable and x.dtype.name in DTYPES:
+        return lift(x)
+    return type(x)(map(_lifted, x)) if type(x) in (list, tuple) else x
+
+
+def _traced_call(key: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     if key not in HANDLERS:
         raise refuse(f"cannot trace {name}", ADVICE.get(name.rpartition(".")[2], _COMPOSE))
     out = kwargs.pop("out", None)
