@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from refcomp.bench.suite import geometric_mean, roofline_share
-from refcomp.report.bench_chart import PEER_NAMES, bench_chart
+from refcomp.report.bench_chart import PEER_NAMES, bench_chart, label
 
 RECORD = json.loads(Path(__file__).with_name("benchmarks.json").read_text("utf-8"))
 MACHINE = RECORD["machine"]
@@ -16,12 +16,8 @@ def table(headings, rows):
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def label(row):
-    return f"{row['workload']} {'×'.join(map(str, row['sizes']))}"
-
-
 def ms(seconds):
-    return "" if seconds is None else f"{seconds * 1e3:.2f}"
+    return "–" if seconds is None else f"{seconds * 1e3:.2f}"
 
 
 def machine():
@@ -60,7 +56,7 @@ def costs():
             label(row),
             *(f"{row[f'{part}_seconds']:.2f}" for part in ("cold", "cached", "import")),
             *(f"{row['peak_bytes'][name] / 1e6:.0f}" for name in ("refcomp", "onnxruntime")),
-            f"{row['arena_over_live']:.2f}" if row["arena_over_live"] else "",
+            f"{row['arena_over_live']:.2f}" if row["arena_over_live"] else "–",
         ]
         for row in RECORD["standard"]
     ]
@@ -71,7 +67,7 @@ def costs():
 
 def conditions():
     scaling = {name: f"{ratio:.1f}×" for name, ratio in RECORD["scaling"].items()}
-    rows = [[name, scaling.get(name, ""), f"{n:.2f}×"] for name, n in RECORD["neighbour"].items()]
+    rows = [[name, scaling.get(name, "–"), f"{n:.2f}×"] for name, n in RECORD["neighbour"].items()]
     return table(["time taken", "with ten times the work", "with one core kept busy"], rows)
 
 
@@ -94,7 +90,8 @@ def profiling():
 
 def gain(technique):
     row = RECORD["techniques"][technique]
-    return f"**{row['gain']:.2f}×** on {row['workload'].replace('x', '×').replace('e×p', 'exp')}"
+    workload, sizes = row["workload"].split()
+    return f"**{row['gain']:.2f}×** on {label({'workload': workload, 'sizes': sizes.split('x')})}"
 
 
 def walkthrough():

@@ -12,6 +12,12 @@ TITLE = "refcomp's time over the fastest peer's"
 PEER_NAMES = {"onnxruntime": "ONNX Runtime", "torch": "torch.compile", "numpy": "NumPy"}
 
 
+def label(row: Mapping[str, Any]) -> str:
+    """A workload with its sizes. ResNet-18's one size would read as part of its name."""
+    joint = ", batch " if row["workload"] == "resnet18" else " "
+    return row["workload"] + joint + "×".join(map(str, row["sizes"]))
+
+
 def bench_chart(rows: Sequence[Mapping[str, Any]], caption: str) -> str:
     rows = [row for row in rows if "ratio" in row]
     most = max([1.25, *(row["spread"][1] for row in rows)])
@@ -32,10 +38,9 @@ def bench_chart(rows: Sequence[Mapping[str, Any]], caption: str) -> str:
     ]
     for n, row in enumerate(rows):  # a line of words, and under it a bar
         y, (low, high) = TOP + ROW * n, row["spread"]
-        label = f"{row['workload']} {'×'.join(map(str, row['sizes']))}"
         verdict = f"{row['ratio']:.2f} of {PEER_NAMES[row['peer']]}"
         parts += [
-            text(MARGIN, y + 12, label, 'font-size="12"'),
+            text(MARGIN, y + 12, label(row), 'font-size="12"'),
             text(right, y + 12, verdict, 'font-size="12" text-anchor="end"'),
             f'<path d="M{MARGIN} {y + 18}H{x(row["ratio"])}v14H{MARGIN}z" fill="#5b9bd5"/>',
             f'<path d="M{x(low)} {y + 21}v8m0-4H{x(high)}m0-4v8" stroke="#1f2328" fill="none"/>',
