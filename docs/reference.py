@@ -89,9 +89,10 @@ def ops():
     for name, op in sorted(OPS.items()):
         if op.example:
             kinds = "any" if len(op.kinds) == 4 else ", ".join(KIND_NAMES[k] for k in op.kinds)
-            families.setdefault(op.family, []).append([f"`{name}`", kinds, *op_example(op)])
+            kinds = kinds.replace("signed integer, unsigned integer", "integer")
+            families.setdefault(op.family, []).append([f"`{name}`", kinds, op_example(op)])
     return "\n\n".join(
-        f"## {family}\n\n{table(['Op', 'Takes', 'Example', 'Result'], rows)}"
+        f"## {family}\n\n{table(['Op', 'Takes', 'Example → result'], rows)}"
         for family, rows in sorted(families.items())
     )
 
@@ -102,7 +103,7 @@ def op_example(op):
     b = rc.Builder()
     result = b.op(op.name, *(b.input("x", t.shape, t.dtype) for t in types), **op.example_attrs)
     words = [*map(str, types), *(f"{k}={v!r}" for k, v in b.producer(result).attrs.items())]
-    return f"`{', '.join(words)}`", f"`{result.type}`"
+    return f"`{', '.join(words)}` → `{result.type}`"
 
 
 def commands():
