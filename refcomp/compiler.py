@@ -7,6 +7,9 @@
 
 One hook sees the result of every stage. Those in `STAGES` can be replaced by name, and `passes=`
 replaces the passes. Pins, source generation and numba itself are fixed.
+
+Four more stages run only on graphs that have loops, writes or wide joins: `control`, `joins`,
+`in_place` and `bodies`. A first reading can skip them.
 """
 
 from __future__ import annotations
@@ -19,12 +22,18 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from refcomp import layout as layout_
 from refcomp.ir import Graph, Node, lookup, verify
+from refcomp.ir.bodies import enters_bodies, straightened
 from refcomp.ir.errors import GraphError, InputError, ScheduleError
+from refcomp.layout.bodies import lay_out_bodies, merged
 from refcomp.loops import Nest, Target, default_schedule
 from refcomp.loops.lowering import lower_kernel
+from refcomp.loops.lowering.updates import keeping_inputs
 from refcomp.loops.steps import mark
 from refcomp.passes import DEFAULT, Pass, decompose
 from refcomp.passes import fuse as fuse_kernels
+from refcomp.passes.control import lower_control
+from refcomp.passes.in_place import Writes, make_overwrites_safe, positions_of_writes
+from refcomp.passes.joins import join_by_updates
 from refcomp.plan import make_plan
 from refcomp.streams import assign_streams
 
@@ -65,6 +74,7 @@ def compile(
     durations: Any = None,
     stages: Mapping[str, Callable[..., Any]] | None = None,
     hook: Hook | None = None,
+    writes: Mapping[str, str] | None = None,
 ) -> Program:
     """Compile a graph, or a nest that is already scheduled.
 
@@ -84,6 +94,8 @@ def compile(
         durations: Each kernel's time, or a profile, for the scheduler. The default is an estimate.
         stages: From a stage's name to a function that replaces it. See `STAGES`.
         hook: Called as `hook(stage, result)` after each stage, and after each function compiles.
+        writes: From an output's name to an input's. That output is written into the caller's
+            array, in place.
     """
     from refcomp.codegen.host import host_target, thread_count  # numba takes a while to import
     from refcomp.codegen.kernels import generate
@@ -93,8 +105,8 @@ def compile(
         raise InputError(f"cannot compile a {type(graph).__name__}: use rc.trace or rc.load first")
     if not isinstance(streams, Integral) or streams < 1:
         raise InputError(f"streams must be a whole number from 1 up, not {streams!r}")
-    if isinstance(graph, Nest) and (schedules or pins):
-        raise InputError("a nest is already laid out and scheduled: it takes no pins or schedules")
+    if isinstance(graph, Nest) and (schedules or pins or writes):
+        raise InputError("a nest is already scheduled: it takes no pins, schedules or writes")
     _require_known(stages or {}, STAGES, "stage")
     stage, observe = {**STAGES, **(stages or {})}, observers_of(graph)
     tell = all_of(observe, hook)
@@ -103,10 +115,11 @@ def compile(
 
     if isinstance(graph, Nest):
         layouts = layout_.infer(graph.graph, "none")
-        kernels, nests = _around(graph)
+        kernels, nests = _around(keeping_inputs(graph))
     else:
-        kernels, layouts = to_kernels(graph, layout, fuse, passes or (), pins or {}, stage, tell)
-        nests = {node.name: stage["lower"](node.attrs["body"]) for node in kernels.nodes}
+        options = layout, fuse, passes or (), pins or {}, stage, tell
+        kernels, layouts = to_kernels(graph, *options, positions_of_writes(graph, writes or {}))
+        nests = {x.name: stage["lower"](x.attrs["body"]) for x in straightened(kernels).nodes}
         tell("lower", nests)
         _require_known(schedules or {}, nests, "kernel")
         nests = {
@@ -118,8 +131,10 @@ def compile(
     nests = nests if parallel else {name: _serial(nest) for name, nest in nests.items()}
     tell("schedule", nests)
 
-    durations = {n.name: _estimate(n) for n in kernels.nodes} if durations is None else durations
-    assigned = stage["streams"](kernels, int(streams) if parallel else 1, durations, scheduler)
+    straight = straightened(kernels)
+    durations = {n.name: _estimate(n) for n in straight.nodes} if durations is None else durations
+    streams = int(streams) if parallel and straight is kernels else 1  # loops run on one stream
+    assigned = stage["streams"](straight, streams, durations, scheduler)
     tell("streams", assigned)
     plan = stage["plan"](kernels, nests, assigned, target.threads)
     tell("plan", plan)
@@ -154,12 +169,15 @@ def to_kernels(
     pins: Mapping[str, Sequence[int]],
     stage: Mapping[str, Callable[..., Any]],
     tell: Hook,
+    writes: Writes | None = None,
 ) -> tuple[Graph, layout_.Layouts]:
     """The stages that go from a graph to a graph."""
 
-    def run(name: str, function: Callable[..., Any], *args: Any) -> None:
+    def run(name: str, function: Callable[..., Any], *args: Any, optional: bool = False) -> None:
         nonlocal graph
         before, graph = graph, function(graph, *args)
+        if optional and graph is before:
+            return
         try:
             if not isinstance(graph, Graph):
                 raise GraphError(f"it returned a {type(graph).__name__}")
@@ -170,6 +188,11 @@ def to_kernels(
             raise GraphError(f"pass {name} broke the graph: {error}") from None
         tell(name, graph)
 
+    def lay_out(graph: Graph) -> Any:
+        layouts.append(layout_.infer(graph, layout))
+        return stage["layout"](graph, layouts[-1])
+
+    layouts: list[layout_.Layouts] = []
     verify(graph)
     tell("input", graph)
     known = {*graph.output_names, *(value.name for value in graph.values)}
@@ -179,15 +202,18 @@ def to_kernels(
         if not callable(function):
             raise InputError(f"a pass is a function from a graph to a graph, not {function!r}")
         name = getattr(function, "__name__", type(function).__name__)
-        run(name, stage["decompose"] if function is decompose else function)
+        run(name, enters_bodies(stage["decompose"] if function is decompose else function))
     if decompose(graph).nodes != graph.nodes:  # lowering needs it, whatever the passes were
-        run("decompose", stage["decompose"])
+        run("decompose", enters_bodies(stage["decompose"]))
     if late := {name: order for name, order in pins.items() if name not in known}:
         run("pins", layout_.insert_pins, late)  # names that the passes made
-    layouts = layout_.infer(graph, layout)
-    run("layout", stage["layout"], layouts)
-    run("fuse", stage["fuse"], fuse)
-    return graph, layouts
+    run("control", lower_control, optional=True)
+    run("joins", join_by_updates, optional=True)
+    run("layout", lay_out)
+    run("in_place", make_overwrites_safe, writes or {}, optional=True)
+    run("bodies", lay_out_bodies, lay_out, optional=True)
+    run("fuse", enters_bodies(stage["fuse"]), fuse)
+    return graph, merged(layouts)
 
 
 def _signature(graph: Graph) -> object:

@@ -31,12 +31,16 @@ class Function:
 
 
 def generate(plan: Plan) -> Mapping[Launch, Function]:
-    nodes = {node.name: node for node in plan.graph.nodes}
+    nodes = {node.name: node for node in plan.kernels}
     names, functions = Names(), {}
     by_key: dict[str, Function] = {}
+    written: dict[Routine, Function] = {}
     for launch in (*plan.setup, *plan.launches):
-        function = _write(launch.routine, nodes[launch.kernel], names)
-        functions[launch] = by_key.setdefault(function.key, function)
+        routine = launch.borrowed.routine if launch.borrowed else launch.routine
+        if routine not in written:
+            function = _write(routine, nodes[launch.kernel], names)
+            written[routine] = by_key.setdefault(function.key, function)
+        functions[launch] = written[routine]
     return functions
 
 
@@ -44,9 +48,9 @@ def source_of_kernel(plan: Plan, functions: Mapping[Launch, Function], name: str
     """One kernel's functions, for reading: with its own names and source lines.
 
     A function that runs an earlier one's machine code is written out again, under a note that says
-    whose. The two texts differ only in their names and comments.
+    whose. The two texts differ only in their names, comments and offsets.
     """
-    kernel = next(node for node in plan.graph.nodes if node.name == name)
+    kernel = next(node for node in plan.kernels if node.name == name)
     own = {launch: function for launch, function in functions.items() if launch.kernel == name}
     names, sources = Names(function.name for function in own.values()), []
     for launch, function in own.items():

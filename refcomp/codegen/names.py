@@ -20,7 +20,7 @@ INTRINSICS = frozenset(
     + [f"{to}{short(dtype)}" for dtype in DTYPES.values() for to in ("", "to_")]
     + [f"{name}_lanes" for name in ("add", "multiply", "maximum", "minimum")]
     + ["pointer", "local", "load", "load_where", "store", "not_negative", "is_true", "as_index"]
-    + ["registers", "prefetch", "multiply_add", "kernel"]
+    + ["registers", "prefetch", "multiply_add", "merge_sort", "kernel"]
 )
 RESERVED = INTRINSICS | {*keyword.kwlist, "range", "min", "inf", "nan", "CACHE"}
 RESERVED |= {"task_id", "num_tasks", "args"}

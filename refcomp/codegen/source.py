@@ -21,7 +21,7 @@ from refcomp.loops.emit.registers import register_tile
 from refcomp.loops.emit.routine import Routine
 from refcomp.loops.index import Index, Var, spell_sum
 from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Loop, Prefetch
-from refcomp.loops.statements import For, If, Local, Statements, Store
+from refcomp.loops.statements import For, If, Local, Sort, Statements, Store
 
 
 def kernel_source(routine: Routine, name: str, comments: Sequence[str] = ()) -> str:
@@ -127,6 +127,9 @@ class _Writer:
                         place = f"pointer({self.scratch} + {self.routine.scratch[buffer]}"
                     self.line(f'{self.declare(buffer)} = {place}, "{buffer.type.dtype}")')
                     self.statements(body)
+                case Sort():
+                    keys, order = self.buffers[statement.keys], self.buffers[statement.buffer]
+                    self.line(f"merge_sort({keys}, {order}, {statement.keys.type.size})")
                 case Store():
                     self.store(statement)
 

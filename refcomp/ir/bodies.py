@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from refcomp.ir.graph import Graph, Node
+import numpy as np
+
+from refcomp.ir.builder import Builder
+from refcomp.ir.graph import Graph, Node, Value
 from refcomp.ir.op import lookup
 
 F = TypeVar("F", bound=Callable[..., Graph])
@@ -30,6 +33,32 @@ def all_graphs(graph: Graph) -> Iterator[Graph]:
     for node in graph.nodes:
         for body in bodies_of(node).values():
             yield from all_graphs(body)
+
+
+def straightened(graph: Graph) -> Graph:
+    """With each loop replaced by the nodes of its body. It is for listing them, and cannot run."""
+
+    def nodes_of(graph: Graph) -> Iterator[Node]:
+        for node in graph.nodes:
+            if not is_control(node):
+                yield node
+            for body in bodies_of(node).values():
+                yield from nodes_of(body)
+
+    if not any(map(is_control, graph.nodes)):
+        return graph
+    orders = {name: order for each in all_graphs(graph) for name, order in each.orders.items()}
+    return replace(graph, nodes=tuple(nodes_of(graph)), orders=orders)
+
+
+def splice(builder: Builder, body: Graph, operands: Sequence[Value]) -> list[Value]:
+    """Inlining: add a body's nodes to a builder, with `operands` for its inputs."""
+    new = dict(zip(body.inputs, operands, strict=True))
+    new.update((c, builder.constant(np.asarray(c.data), c.name)) for c in body.constants)
+    for n in body.nodes:
+        operands = [new[operand] for operand in n.operands]
+        new[n.result] = builder.op(n.op, *operands, name=n.name, origins=n.origins, **n.attrs)
+    return [new[value] for value in body.outputs]
 
 
 def map_bodies(graph: Graph, change: Callable[[Graph], Graph]) -> Graph:

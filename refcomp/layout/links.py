@@ -16,6 +16,7 @@ from refcomp.ir import Node, lookup
 from refcomp.ir.types import Order, Shape
 from refcomp.layout.orders import long_axes
 from refcomp.ops.elementwise import STORED
+from refcomp.ops.update import SCATTER
 
 Links: TypeAlias = tuple[tuple[Order, Order], ...]
 
@@ -27,7 +28,9 @@ def links_of(node: Node, index: int) -> Links:
         return _regrouped(operand.shape, result.shape)
     if node.op == "transpose":
         return tuple(((old,), (new,)) for new, old in enumerate(node.attrs["perm"]))
-    if node.op == "matmul" or (index > 0 and node.op in ("conv", "take", "pad")):
+    if node.op == "matmul" or family == "control":
+        return ()
+    if index > 0 and node.op in ("conv", "take", "pad", SCATTER):
         return ()
     if node.op == "take":
         axis, extra = node.attrs["axis"], result.ndim - operand.ndim

@@ -243,7 +243,7 @@ def _use_by_contraction(node: Node, operand: Value) -> Use:
 
 def _elements_read(node: Node, operand: Value) -> int:
     op = lookup(node.op)
-    if node.op == "concatenate":
+    if node.op == "concatenate" or op.family == "update":
         return operand.size
     if op.family == "window":
         return op.work(node)

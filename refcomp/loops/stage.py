@@ -31,6 +31,8 @@ class Buffer:
     order: Order
     value: Value | None = None
     """The graph's input, constant or output that it holds. None for the nest's own buffers."""
+    overwrites: Buffer | None = None
+    """The buffer whose memory it takes over. Elements that its stage does not write stay."""
 
     @property
     def is_constant(self) -> bool:
@@ -119,7 +121,7 @@ Kind: TypeAlias = Literal["serial", "parallel", "vector", "unrolled"]
 class Loop:
     name: str
     extent: int
-    reduces: bool = False  # all its iterations go into the same element
+    reduces: bool = False  # its iterations go into the same element; in a scatter, they may
     kind: Kind = "serial"
     tiled: bool = False  # it and the loops inside it add into an accumulator of their own
     peeled: bool = True  # if it is a vector or unrolled, a partial tile gets its own code
@@ -131,7 +133,7 @@ class Loop:
 
 @dataclass(frozen=True)
 class Reduction:
-    op: str  # add, multiply, maximum, minimum, or multiply_add, which takes two terms
+    op: str  # add, multiply, maximum, minimum, sort, or multiply_add, which takes two terms
     terms: tuple[str, ...]
     total: str  # what `finish` calls the reduced value
     dtype: DType
@@ -160,10 +162,15 @@ class Stage:
     guards: Conditions = ()  # an iteration runs only if none is negative
     inside: str | None = None  # the loop of another stage in which it is computed
     origin: str = ""
+    combine: str | None = None  # of a scatter: the op that merges the result with what is there
 
     @property
     def name(self) -> str:
         return self.buffer.name
+
+    @property
+    def sorts(self) -> bool:
+        return self.reduction is not None and self.reduction.op == "sort"
 
     @property
     def code(self) -> Code:
@@ -251,6 +258,12 @@ def loops_down_to(stages: Stages, name: str | None) -> tuple[Loop, ...]:
 
 def readers(stages: Stages, buffer: Buffer) -> Iterator[tuple[Stage, Load]]:
     return ((stage, load) for stage in stages for load in stage.loads if load.buffer is buffer)
+
+
+def shares_memory(stages: Stages, stage: Stage) -> bool:
+    """Whether the stage's buffer takes over another's memory, or gives its own up."""
+    taken_over = any(other.buffer.overwrites is stage.buffer for other in stages)
+    return taken_over or stage.buffer.overwrites is not None
 
 
 def names_in(stages: Stages) -> Names:

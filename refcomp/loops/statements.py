@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from refcomp.loops.index import Conditions, Index, open_conditions
-from refcomp.loops.stage import Buffer, Code, Loop, substituted
+from refcomp.loops.stage import Buffer, Code, Load, Loop, substituted
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,17 @@ class Store:
     values: tuple[str, ...]
     reducer: str | None = None
     guards: Conditions = ()
+
+
+@dataclass(frozen=True)
+class Sort(Store):
+    """Fill `buffer` with the order that sorts `keys`, the buffer that its code loads from."""
+
+    @property
+    def keys(self) -> Buffer:
+        (load,) = self.code
+        assert isinstance(load, Load)
+        return load.buffer
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,12 @@
 from collections.abc import Hashable
 
 from refcomp.ir import Builder, Graph, Node, Value, rewrite
+from refcomp.ir.bodies import enters_bodies
 
 MOST_COMPARED = 1 << 16  # larger constants are weights: reading them all costs more than it finds
 
 
+@enters_bodies
 def eliminate_common_subexpressions(graph: Graph) -> Graph:
     seen: dict[Hashable, Value] = {}
 

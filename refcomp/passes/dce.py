@@ -6,8 +6,10 @@ Nodes are in dependency order, so one backward sweep finds everything that is li
 from dataclasses import replace
 
 from refcomp.ir import Graph
+from refcomp.ir.bodies import enters_bodies
 
 
+@enters_bodies
 def eliminate_dead_code(graph: Graph) -> Graph:
     live = set(graph.outputs)
     kept = []

@@ -8,9 +8,11 @@ from __future__ import annotations
 import numpy as np
 
 from refcomp.ir import Builder, Graph, Node, Value, lookup, rewrite
+from refcomp.ir.bodies import enters_bodies, splice
 from refcomp.ir.errors import GraphError
 from refcomp.ir.types import Shape
 from refcomp.ops.rules import lowest
+from refcomp.ops.sort import ARGSORT
 from refcomp.tracing.recording import Recording
 from refcomp.tracing.tracer import Tracer, lift
 
@@ -19,6 +21,7 @@ MOST_ROUNDS = 64
 MOST_STORED_POSITIONS = 1 << 16
 
 
+@enters_bodies
 def decompose(graph: Graph) -> Graph:
     def first_that_applies(builder: Builder, node: Node) -> Value | None:
         found = next(filter(None, (rule(builder, node) for rule in RULES)), None)
@@ -44,15 +47,7 @@ def expand_formula(builder: Builder, node: Node) -> Value | None:
 
 def inline_kernel(builder: Builder, node: Node) -> Value | None:
     """A fused graph can be compiled again."""
-    if node.op != "kernel":
-        return None
-    body: Graph = node.attrs["body"]
-    new = dict(zip(body.inputs, node.operands, strict=True))
-    new.update((c, builder.constant(np.asarray(c.data), c.name)) for c in body.constants)
-    for n in body.nodes:
-        operands = [new[operand] for operand in n.operands]
-        new[n.result] = builder.op(n.op, *operands, name=n.name, origins=n.origins, **n.attrs)
-    return new[body.outputs[0]]
+    return splice(builder, node.attrs["body"], node.operands)[0] if node.op == "kernel" else None
 
 
 def remove_empty(builder: Builder, node: Node) -> Value | None:
@@ -60,8 +55,11 @@ def remove_empty(builder: Builder, node: Node) -> Value | None:
     result = node.result
     if result.size == 0:
         return builder.constant(np.empty(result.shape, result.dtype))
-    if all(operand.size for operand in node.operands) or lookup(node.op).family == "gather":
+    family = lookup(node.op).family
+    if all(operand.size for operand in node.operands) or family in ("gather", "control"):
         return None
+    if family == "update":
+        return node.operands[0]
     if node.op == "concatenate":
         return builder.concatenate(*(part for part in node.operands if part.size), **node.attrs)
     if node.op == "pad":
@@ -83,6 +81,8 @@ def separate_padding(builder: Builder, node: Node) -> Value | None:
 
 def find_position(builder: Builder, node: Node) -> Value | None:
     """argmax is the smallest position that holds the maximum or a NaN. No order matters then."""
+    if node.op == ARGSORT and node.result.shape[node.attrs["axis"]] == 1:
+        return builder.broadcast(np.int64(0), shape=node.result.shape)
     if node.op not in ("argmax", "argmin"):
         return None
     (x,), (axis,) = node.operands, node.attrs["axes"]

@@ -6,6 +6,7 @@ Folding trades memory for time, and a few nodes can describe more than any machi
 
 from refcomp.interpreter import evaluate
 from refcomp.ir import Builder, Graph, Node, Value, rewrite
+from refcomp.ir.bodies import enters_bodies, is_control
 from refcomp.ir.limits import largest_array
 from refcomp.ops.elementwise import STORED
 
@@ -14,6 +15,7 @@ MOST_COPIES = 8  # of the graph's constants, in all the results together
 SPARE_ELEMENTS = 1 << 22  # on top of those
 
 
+@enters_bodies
 def fold_constants(graph: Graph) -> Graph:
     budget = MOST_COPIES * sum(value.size for value in graph.constants) + SPARE_ELEMENTS
 
@@ -21,6 +23,8 @@ def fold_constants(graph: Graph) -> Graph:
         nonlocal budget
         known = [operand.data for operand in node.operands if operand.data is not None]
         if len(known) < len(node.operands) or node.op in STORED:
+            return None
+        if is_control(node):  # a loop may be long, or endless
             return None
         if node.result.size > sum(array.size for array in known) + MOST_GROWTH:
             return None

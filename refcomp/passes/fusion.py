@@ -5,7 +5,8 @@ kernel of its own, and the reason is kept for `explain()`. A node joins only if 
 are in one kernel, so no kernel can come to depend on itself. Views cost nothing, so they join
 every kernel that reads them.
 
-Lowering can compile any group. These rules are only about what pays.
+Lowering can compile any group. These rules are only about what pays, but for `Deadlines`, which
+keeps writes in place safe.
 """
 
 from __future__ import annotations
@@ -17,11 +18,13 @@ from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 
 from refcomp.ir import Graph, Node, Value, lookup
+from refcomp.ir.bodies import enters_bodies, is_control
 from refcomp.ir.names import Names
 from refcomp.ops.elementwise import STORED
+from refcomp.passes.in_place import Deadlines
 
 MOST_OPS = 64  # compile time grows with a kernel's statements, and the gain does not
-HEAVY = ("contraction", "window", "scan")
+HEAVY = ("contraction", "window", "scan", "sort")
 
 
 class Read(Flag):
@@ -46,6 +49,7 @@ class Group:
         return self.nodes[0].name
 
 
+@enters_bodies
 def fuse(graph: Graph, enabled: bool = True, *, attention: bool = True) -> Graph:
     """A graph whose nodes are all kernels. With `enabled=False`, each holds one op.
 
@@ -54,13 +58,14 @@ def fuse(graph: Graph, enabled: bool = True, *, attention: bool = True) -> Graph
     graph = with_computed_outputs(graph)
     outputs, epilogues = set(graph.outputs), _epilogue_ends(graph)
     readers: dict[Value, dict[Group, Read]] = defaultdict(dict)
-    groups = []
+    groups, deadlines = [], Deadlines(graph)
     for node in reversed(graph.nodes):
         homes = readers[node.result]
         if node.result in outputs:
             reason: str | None = "it is a result of the program"
         elif homes:
             reason = boundary(node, homes, epilogues.get(node)) if enabled else "fusion is off"
+            reason = deadlines.boundary(node, [group.nodes[0] for group in homes]) or reason
         else:
             continue  # dead code
         if reason:
@@ -153,6 +158,8 @@ def _how_read(node: Node, position: int, group: Group) -> Read:
             return Read.PARTLY
         case "view" if node.op == "reshape":
             return Read.DIRECT if _cuts(operand) <= _cuts(node.result) else Read.MOVED
+        case "update" if position == 1:
+            return Read.DIRECT
         case "view" | "elementwise" if operand.size == node.result.size:
             return Read.DIRECT
     return Read.MOVED
@@ -188,6 +195,8 @@ def _scores(graph: Graph, product: Node) -> Node | None:
 
 
 def _kernel(graph: Graph, group: Group) -> Node:
+    if is_control(group.nodes[0]):
+        return group.nodes[0]
     nodes, result = tuple(reversed(group.nodes)), group.nodes[0].result
     inside = {node.result for node in nodes}
     read = dict.fromkeys(v for node in nodes for v in node.operands if v not in inside)

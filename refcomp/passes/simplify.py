@@ -10,9 +10,11 @@ import math
 from typing import Any
 
 from refcomp.ir import Builder, Graph, Node, Value, rewrite
+from refcomp.ir.bodies import enters_bodies
 from refcomp.ir.types import row_major
 
 
+@enters_bodies
 def simplify(graph: Graph) -> Graph:
     def first_that_applies(builder: Builder, node: Node) -> Value | None:
         return next(filter(None, (rule(builder, node) for rule in RULES)), None)

@@ -5,29 +5,19 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from functools import cached_property
 
-from refcomp.ir import Graph, TensorType, Value
+from refcomp.ir import Graph, Node, TensorType
+from refcomp.ir.bodies import straightened
 from refcomp.ir.names import Names
-from refcomp.ir.types import Array, Order
 from refcomp.loops import Nest
 from refcomp.loops.emit.routine import Routine, routines
 from refcomp.loops.stage import Buffer
+from refcomp.plan.flow import Flow, launches_in, make_flow, repeats
 from refcomp.plan.memory import Arena, Lifetime, plan_memory
+from refcomp.plan.sharing import Borrowed, share_code
+from refcomp.plan.slots import Kind, Slot, assign_slots
 from refcomp.streams import StreamPlan
-
-Kind: TypeAlias = Literal["input", "output", "constant", "packed", "temporary"]
-
-
-@dataclass(frozen=True, eq=False)
-class Slot:
-    """A piece of memory. Inputs and outputs are the caller's, and temporaries are in the arena."""
-
-    name: str
-    kind: Kind
-    type: TensorType
-    order: Order
-    data: Array | None = None  # of a constant
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +28,14 @@ class Launch:
     tasks: int
     stream: int = 0
     after: tuple[int, ...] = ()  # the launches that must have ended first
+    borrowed: Borrowed | None = None  # if it runs an earlier launch's code; see `sharing.py`
+
+    @property
+    def pointers(self) -> tuple[tuple[Slot, int], ...]:
+        """What its function is given: each a slot, and a number of bytes into it."""
+        if self.borrowed is None:
+            return tuple((slot, 0) for slot in self.args)
+        return tuple((self.args[n], offset) for n, offset in self.borrowed.pointers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +50,19 @@ class Plan:
     launches: tuple[Launch, ...]
     streams: StreamPlan
     arena: Arena
+    flow: Flow = ()
+    """Which launches repeat, if the graph has loops."""
+
+    @cached_property
+    def kernels(self) -> tuple[Node, ...]:
+        """The graph's kernels, and those in the bodies of its loops, in order."""
+        return straightened(self.graph).nodes
+
+    @cached_property
+    def writes(self) -> Mapping[int, int]:
+        """From the position of an output to that of the input whose memory it is in."""
+        inputs = {slot: position for position, slot in enumerate(self.inputs)}
+        return {n: inputs[slot] for n, slot in enumerate(self.outputs) if slot in inputs}
 
 
 def make_plan(
@@ -61,12 +72,9 @@ def make_plan(
     threads: int,
     planner: Callable[..., Arena] = plan_memory,
 ) -> Plan:
-    names = Names(value.name for value in graph.values)
-    kinds: dict[Value, Kind] = dict.fromkeys(graph.values, "temporary")
-    kinds.update(dict.fromkeys(graph.inputs, "input"))
-    kinds.update(dict.fromkeys(graph.outputs, "output"))
-    slots = {v: Slot(v.name, kind, v.type, graph.order(v)) for v, kind in kinds.items()}
-    nodes = {node.name: node for node in graph.nodes}
+    slots = assign_slots(graph, nests)
+    names = Names(slot.name for slot in slots.values())
+    nodes = {node.name: node for node in straightened(graph).nodes}
     setup: list[Launch] = []
     launches: list[Launch] = []
     ends: dict[str, tuple[int, ...]] = {}  # the launches to wait for, to wait for a kernel
@@ -74,6 +82,10 @@ def make_plan(
         nest, node = nests[name], nodes[name]
         passed = [slots[value] for value in (*node.operands, node.result)]
         bound = dict(zip((*nest.inputs, nest.output), passed, strict=True))
+        buffer = nest.output
+        while buffer.overwrites:
+            buffer = buffer.overwrites
+            bound[buffer] = slots[node.result]
         after = tuple(sorted({launch for other in streams.after[name] for launch in ends[other]}))
         for routine in routines(nest.stages):
             launch = _launch(name, routine, bound, names, threads)
@@ -84,8 +96,11 @@ def make_plan(
                 after = (len(launches) - 1,)
         ends[name] = after
     ins, outs = (tuple(slots[v] for v in values) for values in (graph.inputs, graph.outputs))
-    arena = _arena(launches, planner)
-    return Plan(graph, nests, ins, outs, tuple(setup), tuple(launches), streams, arena)
+    flow = make_flow(graph, [launch.kernel for launch in launches], slots)
+    arena = _arena(launches, flow, planner)
+    borrowed = share_code([launch.routine for launch in launches])
+    launches = [replace(x, borrowed=code) for x, code in zip(launches, borrowed, strict=True)]
+    return Plan(graph, nests, ins, outs, tuple(setup), tuple(launches), streams, arena, flow)
 
 
 def _launch(
@@ -97,7 +112,9 @@ def _launch(
         if buffer.value and buffer.is_constant:
             name, data = names.fresh(buffer.value.name), buffer.value.data
             slots[buffer] = Slot(name, "constant", buffer.type, buffer.order, data)
-    if written not in slots:
+    if written.overwrites:
+        slots[written] = slots[written.overwrites]
+    elif written not in slots:
         kind: Kind = "packed" if routine.early else "temporary"
         name = names.fresh(f"{kernel}.{written.name}")
         slots[written] = Slot(name, kind, written.type, written.order)
@@ -109,11 +126,16 @@ def _launch(
     return Launch(kernel, routine, tuple(args), tasks)
 
 
-def _arena(launches: list[Launch], planner: Callable[..., Arena]) -> Arena:
+def _arena(launches: list[Launch], flow: Flow, planner: Callable[..., Arena]) -> Arena:
     touched: dict[Slot, list[int]] = defaultdict(list)
     for position, launch in enumerate(launches):
         for slot in launch.args:
             if slot.kind == "temporary":
                 touched[slot].append(position)
+    for loop in repeats(flow):
+        last = launches_in(loop.body)[-1]
+        for slot in loop.kept:
+            if slot.kind == "temporary":
+                touched[slot].append(last)
     lifetimes = [Lifetime(slot.name, slot.type.nbytes, uses) for slot, uses in touched.items()]
     return planner(lifetimes, [launch.after for launch in launches])

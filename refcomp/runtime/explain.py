@@ -19,12 +19,12 @@ def explain(plan: Plan, layouts: Layouts, target: Target) -> str:
     launches = defaultdict(list)
     for launch in plan.launches:
         launches[launch.kernel].append(launch)
-    kernels, threads = _count(len(plan.graph.nodes), "kernel"), _count(target.threads, "thread")
+    kernels, threads = _count(len(plan.kernels), "kernel"), _count(target.threads, "thread")
     lines = [
         f"{plan.graph.name}: {kernels} for {target.lanes} lanes and {threads}, "
         f"in a workspace of {plan.arena.size:,} bytes"
     ]
-    for node in plan.graph.nodes:
+    for node in plan.kernels:
         lines += ["", f"kernel {node.name}: {node.result.type}"]
         facts = _facts(node, plan, layouts)
         facts += [("chose", str(choice)) for choice in plan.nests[node.name].choices]

@@ -39,6 +39,13 @@ def clock_address() -> int:
     return _address(getattr(ctypes.pythonapi, name))
 
 
+def pause_address() -> int:
+    """Of the function by which a thread offers up its core."""
+    if sys.platform == "win32":
+        return _address(ctypes.windll.kernel32.SwitchToThread)
+    return _address(ctypes.CDLL(None).sched_yield)
+
+
 @functools.cache
 def serial_walker() -> Any:
     return load_module(walkers.SERIAL).run_in_order
@@ -47,10 +54,7 @@ def serial_walker() -> Any:
 @functools.cache
 def parallel_walker() -> Callable[[Workspace, int, int], Any]:
     """A function of a workspace, a number of workers and a clock."""
-    if sys.platform == "win32":
-        pause = _address(ctypes.windll.kernel32.SwitchToThread)
-    else:
-        pause = _address(ctypes.CDLL(None).sched_yield)  # by this a thread offers up its core
+    pause = pause_address()
     if _start_threading_layer() == "workqueue":
         pool.walker()
         pool.helpers()

@@ -18,11 +18,12 @@ from refcomp.ir.types import Array, inverse, row_major
 from refcomp.layout import Layouts
 from refcomp.loops import Target
 from refcomp.plan import Arena, Launch, Plan, Slot
-from refcomp.runtime import launcher, walkers
+from refcomp.runtime import launcher, trips, walkers, writes
 from refcomp.runtime.explain import explain
 from refcomp.runtime.replay import replay
 from refcomp.runtime.tables import Workspace, aligned_bytes
 
+_NOTHING = np.empty(0)
 _PACKED = SharedArrays()  # apart from other constants, because these start on a cache line
 
 
@@ -46,9 +47,13 @@ class Program:
         self._shares = any(launch.tasks > 1 or launch.stream for launch in plan.launches)
         streams = any(launch.stream for launch in plan.launches)
         work = sum(stage.work for nest in plan.nests.values() for stage in nest.stages)
-        worthwhile = streams or (self._shares and work >= target.wake_work)
+        worthwhile = streams or (self._shares and (work >= target.wake_work or bool(plan.flow)))
         self._workers = launcher.available_workers(target.threads) if worthwhile else 1
-        (launcher.parallel_walker if self._workers > 1 else launcher.serial_walker)()
+        self._trips = trips.Trips(plan) if plan.flow else None
+        if self._trips is None:
+            (launcher.parallel_walker if self._workers > 1 else launcher.serial_walker)()
+        self._walk = self._trips.walk if self._trips else launcher.walk
+        self._writes = plan.writes
         self._fixed = self._prepare_constants()
         self._idle: list[Workspace] = []
         plain = all(slot.order == row_major(slot.type.ndim) for slot in plan.inputs)
@@ -64,6 +69,7 @@ class Program:
     def source(self) -> str:
         """The generated kernels, followed by the code that calls them."""
         walker = walkers.PARALLEL if self._shares else walkers.SERIAL
+        walker = trips.SOURCE if self._trips else walker
         return f"{joined_source(self._functions) or 'CACHE = False'}\n\n{walker}"
 
     def kernel_source(self, name: str) -> str:
@@ -84,6 +90,10 @@ class Program:
             results = [make() for make in self._makers]
         else:
             results = self._writable(given, arrays)
+        if self._writes:
+            targets = writes.writable_arrays(self.plan, inputs)
+            for output, position in self._writes.items():
+                results[output] = arrays[position]
         try:
             workspace = self._idle.pop()  # atomic, so no two calls get the same one
         except IndexError:
@@ -94,15 +104,17 @@ class Program:
             if LISTENERS:
                 started = perf_counter()
                 announce("run_start", self, time=started)
-                failed = launcher.walk(workspace, self._workers, launcher.clock_address())
+                failed = self._walk(workspace, self._workers, launcher.clock_address())
                 if not failed:
                     replay(self, self.plan, workspace, started)
             else:
-                failed = launcher.walk(workspace, self._workers)
+                failed = self._walk(workspace, self._workers)
             if failed:
                 raise _failure(self.plan.launches, workspace)
         finally:
             self._idle.append(workspace)
+        if self._writes:
+            writes.write_back(targets, results)
         if given is not None:
             for wanted, result in zip(given, results, strict=True):
                 if wanted is not result:
@@ -161,7 +173,8 @@ class Program:
         self, launches: Sequence[Launch], fixed: Mapping[Slot, Array], arena: Arena
     ) -> Workspace:
         passed = self.plan.inputs + self.plan.outputs
-        return Workspace(launches, self._addresses, fixed, passed, arena, self._workers)
+        flags = self._trips.flags if self._trips else ()
+        return Workspace(launches, self._addresses, fixed, passed, arena, self._workers, flags)
 
     def _prepare_constants(self) -> dict[Slot, Array]:
         """Lay out each constant, and run the routines that pack weights."""
@@ -206,6 +219,8 @@ def _in_order(array: Array, slot: Slot) -> Array:
 
 def _maker(slot: Slot) -> Callable[[], Array]:
     """Results are never pooled: the allocator already hands back what the caller has dropped."""
+    if slot.kind == "input":  # it is written in place
+        return lambda: _NOTHING
     shape, dtype, axes = (
         [slot.type.shape[n] for n in slot.order],
         slot.type.dtype,
@@ -218,9 +233,11 @@ def _maker(slot: Slot) -> Callable[[], Array]:
 
 def _failure(launches: Sequence[Launch], workspace: Workspace) -> OutOfRange:
     """The first failure in the plan's order. Later ones may only be its consequences."""
-    return next(
+    error = next(
         OutOfRange(f"{launch.routine.failures[status - 1]} (task {task} of kernel {launch.kernel})")
         for n, launch in enumerate(launches)
         for task, (status, *_) in enumerate(workspace.records(n))
         if status
     )
+    workspace.tasks.fill(0)  # the next call may not run this task again
+    return error

@@ -8,17 +8,23 @@ from typing import Any
 from refcomp.events import Event, deliver
 from refcomp.plan import Plan
 from refcomp.runtime.tables import Workspace
+from refcomp.runtime.trips import lay_trips_end_to_end
 
 
 def replay(source: Any, plan: Plan, workspace: Workspace, started: float) -> None:
     """An op starts when the one before it on its stream ends, and waits until its first task."""
     tasks: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    if plan.flow:
+        lay_trips_end_to_end(workspace, started)
     records = iter(workspace.tasks.tolist())  # in the order of the launches
+    trips = iter(workspace.totals[:, 0].tolist())
     for launch in plan.launches:
         stage = launch.routine.stage.name
         for task in range(launch.tasks):
             _, worker, start, end = next(records)
             times = {"start": start * 1e-9, "end": end * 1e-9}
+            if plan.flow:
+                times["trips"] = next(trips)
             tasks[launch.kernel].append({"stage": stage, "task": task, "worker": worker, **times})
     free: dict[int, float] = {}
     events = []

@@ -34,17 +34,27 @@ class Workspace:
         passed: Sequence[Slot],
         arena: Arena,
         workers: int,
+        flags: Sequence[Slot] = (),
     ) -> None:
         """`fixed` slots have their memory already. `passed` ones arrive with each call."""
         self.arena = aligned_bytes(arena.size)
         base, position_of = self.arena.ctypes.data, {slot: n for n, slot in enumerate(passed)}
         rows: list[list[int]] = []
         args: list[int] = []
-        holes: list[tuple[int, int]] = []
+        holes: list[tuple[int, int, int]] = []
         waits: list[int] = []
         first_on: dict[int, int] = {}
         last_on: dict[int, int] = {}
         tasks = 0
+
+        def add_argument(slot: Slot, offset: int) -> None:
+            if slot in position_of:
+                holes.append((len(args), position_of[slot], offset))
+            if slot in fixed:
+                args.append(fixed[slot].ctypes.data + offset)
+            else:
+                args.append(base + arena.offsets.get(slot.name, 0) + offset)
+
         for n, launch in enumerate(launches):
             rows.append(
                 [
@@ -62,22 +72,19 @@ class Workspace:
             last_on[launch.stream] = n
             tasks += launch.tasks
             waits += launch.after
-            for slot in launch.args:
-                if slot in position_of:
-                    holes.append((len(args), position_of[slot]))
-                args.append(
-                    fixed[slot].ctypes.data
-                    if slot in fixed
-                    else base + arena.offsets.get(slot.name, 0)
-                )
+            for slot, offset in launch.pointers:
+                add_argument(slot, offset)
+        for flag in flags:
+            add_argument(flag, 0)
         self.launches = np.array(rows, np.int64).reshape(len(rows), 7)
         self.tasks = np.zeros((tasks, 4), np.int64)
         self.args = np.array(args, np.int64)
-        self.holes = np.array(holes, np.int64).reshape(len(holes), 2)
+        self.holes = np.array(holes, np.int64).reshape(len(holes), 3)
         self.arrays = np.zeros(len(passed), np.int64)  # the `id` of each array of this call
         self.waits = np.array(waits, np.int64)
         self.heads = np.tile(np.array(list(first_on.values()), np.int64), (workers + 1, 1))
-        self.counters = np.zeros(tasks + len(rows), np.int64)
+        self.counters = np.zeros(tasks + 2 * len(rows), np.int64)  # claimed, ended, failed
+        self.totals = np.zeros((tasks, 2), np.int64)  # in a timed loop: trips, and their time
 
     def records(self, launch: int) -> Any:
         """Each task's status, worker, start and end in the last run."""

@@ -1,7 +1,8 @@
 """The native code that walks a plan, so that a call crosses from Python only once.
 
 There are two walkers, each compiled once and shared by every program. They are kept as source, so
-that they go through the kernel cache and appear in `program.source`.
+that they go through the kernel cache and appear in `program.source`. (Loops have a third, in
+`trips.py`.)
 
 The parallel one opens a single `prange` for the whole run. Its workers never meet at a barrier,
 which would deadlock whenever OpenMP gave fewer threads than were asked for. They *claim* tasks
@@ -14,7 +15,7 @@ from __future__ import annotations
 
 from refcomp.runtime.tables import COLUMNS
 
-_SHARED = f'''\
+SHARED = f'''\
 from numba import njit
 
 from refcomp.codegen.intrinsics.system import call_kernel, data_of, read_clock
@@ -28,7 +29,7 @@ TABLES = "int64[:, ::1], int64[:, ::1], int64[::1], int64[:, ::1], int64[::1]"
 def bind_arrays(args, holes, arrays):
     """Put the addresses of this call's inputs and outputs into the kernels' argument lists."""
     for hole in range(len(holes)):
-        args[holes[hole, 0]] = data_of(arrays[holes[hole, 1]])
+        args[holes[hole, 0]] = data_of(arrays[holes[hole, 1]]) + holes[hole, 2]
 
 
 @njit(inline="always")
@@ -46,7 +47,7 @@ def run_task(launch, task_id, tasks, args, worker, clock):
 '''
 
 SERIAL = f"""\
-{_SHARED}
+{SHARED}
 
 @njit(f"int64({{TABLES}}, int64)", nogil=True, error_model="numpy", cache=CACHE)
 def run_in_order(launches, tasks, args, holes, arrays, clock):
@@ -59,7 +60,7 @@ def run_in_order(launches, tasks, args, holes, arrays, clock):
 """
 
 WORKER = f"""\
-{_SHARED}
+{SHARED}
 
 from numba import int64, prange
 
@@ -76,12 +77,21 @@ def is_ready(launch, launches, waits, ended):
     return True
 
 
+@njit(inline="always")
+def follows_failure(launch, waits, failed):
+    # Its operands would be garbage, which must not reach an array that the caller keeps.
+    for wait in range(launch[FIRST_WAIT], launch[FIRST_WAIT] + launch[NUM_WAITS]):
+        if observe(failed, waits[wait]):
+            return True
+    return False
+
+
 @njit(error_model="numpy")
 def work(worker, all_heads, launches, tasks, args, waits, claimed, ended, clock, pause):
     heads = all_heads[worker]  # for each stream, the next launch that this worker will look at
     for stream in range(len(heads)):
         heads[stream] = all_heads[-1, stream]
-    idle, streams_left = 0, len(heads)
+    idle, streams_left, failed = 0, len(heads), ended[len(launches) :]
     while streams_left:
         idle += 1
         for turn in range(len(heads)):
@@ -93,7 +103,9 @@ def work(worker, all_heads, launches, tasks, args, waits, claimed, ended, clock,
                 for offset in range(launch[NUM_TASKS]):
                     task_id = (worker + offset) % launch[NUM_TASKS]
                     if increment(claimed, launch[FIRST_TASK] + task_id) == 0:
-                        run_task(launch, task_id, tasks, args, worker, clock)
+                        skip = follows_failure(launch, waits, failed)
+                        if skip or run_task(launch, task_id, tasks, args, worker, clock):
+                            increment(failed, n)
                         increment(ended, n)
                 heads[stream], idle = launch[NEXT_ON_STREAM], 0
                 streams_left -= heads[stream] < 0

@@ -80,7 +80,10 @@ def _in_lockstep(buckets: Iterable[Sequence[str]]) -> Iterator[Placement]:
 def critical_path(graph: Graph, count: int, durations: Mapping[str, float]) -> Iterator[Placement]:
     """List scheduling. No stream idles while an op is ready, so this is within twice the best."""
     waits = dependencies(graph)
-    users = {n.name: [user.name for user in graph.users[n.result]] for n in reversed(graph.nodes)}
+    users: dict[str, list[str]] = {name: [] for name in reversed(waits)}
+    for name, others in waits.items():
+        for other in others:
+            users[other].append(name)
     # Run the graph backwards, and an op "ends" after the longest path from it to an output.
     behind = earliest(users, durations)
     rank = {name: (-behind[name].end, -behind[name].order, i, name) for i, name in enumerate(waits)}

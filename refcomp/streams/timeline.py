@@ -6,12 +6,14 @@ it; on unlimited streams, only for its operands. The two totals bound every sens
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from refcomp.ir import Graph
+from refcomp.ir import Graph, Value
 from refcomp.ir.errors import InputError
+from refcomp.passes.in_place import overwritten
 from refcomp.streams.durations import Durations, read_durations
 
 # For each op, the ops that must end before it starts. The keys are in dependency order.
@@ -80,15 +82,20 @@ def simulate(graph: Graph, durations: Durations) -> Timings:
 
 
 def dependencies(graph: Graph) -> dict[str, tuple[str, ...]]:
-    """For each op, the ops whose results it reads."""
+    """For each op, the ops whose results it reads, and those that read what it overwrites."""
     if not isinstance(graph, Graph):
         raise InputError(
             f"this takes a Graph, not a {type(graph).__name__}. A Program's is program.graph."
         )
-    return {
-        node.name: tuple(v.name for v in dict.fromkeys(node.operands) if v in graph.producers)
-        for node in graph.nodes
-    }
+    waits: dict[str, tuple[str, ...]] = {}
+    readers: dict[Value, list[str]] = defaultdict(list)
+    for node in graph.nodes:
+        others = [value.name for value in node.operands if value in graph.producers]
+        others += [reader for value in overwritten(node) for reader in readers[value]]
+        waits[node.name] = tuple(dict.fromkeys(others))
+        for value in node.operands:
+            readers[value].append(node.name)
+    return waits
 
 
 def earliest(waits: Waits, cost: Mapping[str, float]) -> dict[str, Span]:

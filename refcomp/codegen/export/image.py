@@ -44,6 +44,8 @@ class Image:
 
 def make_image(name: str, plan: Plan, constants: Mapping[Slot, Array]) -> Image:
     """`plan` has no parallel loop. `constants` are already packed, so its setup is left out."""
+    if plan.flow or plan.writes:
+        raise InputError("a plan with loops, or one that writes to its inputs, cannot be exported")
     places = {slot: (FIRST_ARRAY + n, 0) for n, slot in enumerate(plan.inputs + plan.outputs)}
     for slot in places:
         axes = [axis for axis in slot.order if slot.type.shape[axis] > 1]
@@ -61,7 +63,8 @@ def make_image(name: str, plan: Plan, constants: Mapping[Slot, Array]) -> Image:
                 places[slot], data = (WEIGHTS, len(weights)), constants[slot]
                 weights += (data if slot.data is None else data.transpose(slot.order)).tobytes()
                 weights += bytes(-len(weights) % ALIGNMENT)
-        calls.append(Call(functions[launch], tuple(places[s] for s in launch.args), len(failures)))
+        args = tuple((places[slot][0], places[slot][1] + at) for slot, at in launch.pointers)
+        calls.append(Call(functions[launch], args, len(failures)))
         failures += launch.routine.failures
     graph = plan.graph
     inputs = tuple((value.name, value.type) for value in graph.inputs)

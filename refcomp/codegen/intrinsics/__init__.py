@@ -4,11 +4,12 @@ from typing import Any
 
 from refcomp.codegen.intrinsics import conditions, memory
 from refcomp.codegen.intrinsics.pipeline import kernel as kernel
+from refcomp.codegen.intrinsics.sorting import merge_sort as merge_sort
 from refcomp.codegen.intrinsics.tiles import registers as registers
 from refcomp.codegen.intrinsics.vectors import vector_function
 
 MODULES: tuple[str, ...] = ("lanes", "mathematics", "arithmetic", "vectors")
-MODULES += ("memory", "conditions", "tiles", "pipeline")
+MODULES += ("memory", "conditions", "tiles", "pipeline", "sorting")
 
 
 def __getattr__(name: str) -> Any:

@@ -83,6 +83,25 @@ def increment(context: Any, counters: Any, index: Any) -> Any:
 
 
 @intrinsic
+def raise_to(context: Any, counters: Any, index: Any, value: Any) -> Any:
+    """As `increment`, but it keeps the larger of the counter and `value`."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cell = _cell(context, builder, signature, args)
+        return builder.atomic_rmw("max", cell, args[2], "acq_rel")
+
+    return types.int64(counters, types.int64, types.int64), lower
+
+
+@intrinsic
+def read_flag(context: Any, address: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(builder.inttoptr(args[0], ir.IntType(8).as_pointer()))
+
+    return types.uint8(types.int64), lower
+
+
+@intrinsic
 def observe(context: Any, counters: Any, index: Any) -> Any:
     """Read a counter, and with it everything that was written before it was incremented."""
 

@@ -206,6 +206,7 @@ def _crossing(scheduler: Scheduler, loops: Loops, vector: str) -> tuple[list[Loa
         return None
     own = {loop.name for loop in stage.loops}
     crossed = [x for x in stage.loads if x.names <= own and NEAR < distance(x, vector) < math.inf]
+    crossed = [x for x in crossed if x.buffer is not stage.buffer.overwrites]
     for row in rows:
         runs_along = any(distance(load, row) == 1 for load in crossed)
         if runs_along and scheduler.extent(row) >= LEAST_SQUARE_SIDE:

@@ -14,11 +14,12 @@ from typing import Any
 from refcomp.ir.errors import ScheduleError
 from refcomp.loops.defaults.heuristics import Heuristics
 from refcomp.loops.defaults.memory_bound import MemoryBoundChoices, schedule_memory_bound
+from refcomp.loops.defaults.ordered import is_ordered, schedule_ordered
 from refcomp.loops.defaults.scheduler import Scheduler
 from refcomp.loops.defaults.tiling import TileChoices, as_product, schedule_tiles
 from refcomp.loops.history import Choice
 from refcomp.loops.nest import Nest
-from refcomp.loops.stage import Check, Stage, loops_down_to, readers
+from refcomp.loops.stage import Check, Stage, loops_down_to, readers, shares_memory
 from refcomp.loops.steps.bounds import region
 from refcomp.loops.target import Target
 
@@ -53,6 +54,8 @@ def default_schedule(
             scheduler.nest = scheduler.nest.compute_at(name, place.value)
         if product := as_product(scheduler.stage(name)):
             schedule_tiles(scheduler, product)
+        elif is_ordered(scheduler.stage(name)):
+            schedule_ordered(scheduler, scheduler.stage(name))
         else:
             schedule_memory_bound(scheduler, name)
     return scheduler.nest
@@ -64,6 +67,8 @@ def _choose_place(scheduler: Scheduler, stage: Stage) -> Choice[str | None] | No
     runs_at_compile_time = all(load.buffer.is_constant for load in stage.loads)
     if stage.inside or stage is stages[-1] or runs_at_compile_time:
         return None
+    if shares_memory(stages, stage):
+        return Choice(stage.name, "place", None, "it is written in place")
     size = stage.buffer.type.size
     # A stage that checks indices must check them all, even those whose elements nobody reads.
     least = size if any(isinstance(instruction, Check) for instruction in stage.code) else 0
@@ -93,7 +98,7 @@ def _sites_around_readers(scheduler: Scheduler, stage: Stage) -> list[str]:
 def _is_legal(nest: Nest, stage: Stage, site: str) -> bool:
     try:
         nest.compute_at(stage.name, site)
-    except ScheduleError:  # an epilogue reads it, outside this loop
+    except ScheduleError:  # such as when an epilogue reads it, outside this loop
         return False
     return True
 

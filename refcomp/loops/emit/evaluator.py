@@ -18,7 +18,7 @@ from refcomp.ir.types import Array, inverse
 from refcomp.loops.emit.phases import phases
 from refcomp.loops.index import Index
 from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Stages
-from refcomp.loops.statements import For, If, Local, Statements, Store
+from refcomp.loops.statements import For, If, Local, Sort, Statements, Store
 
 MOST_STORES = 5_000_000  # about a minute
 Cell: TypeAlias = tuple[Buffer, tuple[int, ...]]
@@ -32,7 +32,11 @@ def evaluate(stages: Stages, inputs: Mapping[Buffer, Array], output: Buffer) -> 
     machine = _Machine({**inputs, output: _unwritten(output)})
     with np.errstate(all="ignore"):
         for stage, statements in phases(stages):
-            machine.memory.setdefault(stage.buffer, _unwritten(stage.buffer))
+            old = stage.buffer.overwrites
+            if old is None:
+                machine.memory[stage.buffer] = _unwritten(stage.buffer)
+            else:  # one array for both, so that a read after a write sees it
+                machine.memory[stage.buffer] = machine.memory[old] = machine.memory[old].copy("K")
             machine.touched.clear()  # every task of a phase ends before the next phase starts
             machine.run(statements)
     return machine.memory[output]
@@ -71,6 +75,9 @@ class _Machine:
                     self.memory[buffer] = _unwritten(buffer)
                     self.private |= {buffer} if self.parallel else set()
                     self.run(body)
+                case Sort() if self.holds(statement.guards):
+                    order = np.argsort(self.memory[statement.keys], kind="stable")
+                    self.memory[statement.buffer][0] = order
                 case Store() if self.holds(statement.guards):
                     self.store(statement)
 
@@ -123,6 +130,7 @@ class _Machine:
             )
         if self.parallel and buffer not in self.private:
             now = self.point[self.parallel]
+            buffer = buffer.overwrites or buffer
             first, written = self.touched.get((buffer, cell), (now, False))
             if first != now and (writes or written):
                 raise Race(

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from refcomp.ir.names import Names
 from refcomp.loops.emit.accumulators import write_reduction
+from refcomp.loops.emit.sorting import write_sort
 from refcomp.loops.stage import Loop, Stage, Stages, names_in
 from refcomp.loops.statements import For, Local, Statements, Store
 
@@ -28,8 +29,10 @@ class _Writer:
 
     def write(self, stage: Stage) -> Statements:
         if stage.reduction:
-            return write_reduction(stage, stage.reduction, self.names, self.in_loops)
-        store = Store(stage.buffer, stage.index, stage.body, (stage.result,), guards=stage.guards)
+            write = write_sort if stage.sorts else write_reduction
+            return write(stage, stage.reduction, self.names, self.in_loops)
+        values = (stage.result,)
+        store = Store(stage.buffer, stage.index, stage.body, values, stage.combine, stage.guards)
         return self.in_loops(stage.running_order, (store,))
 
     def in_loops(self, loops: Sequence[Loop], body: Statements) -> Statements:

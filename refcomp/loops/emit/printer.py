@@ -9,7 +9,7 @@ from refcomp.loops.emit.expand import expand
 from refcomp.loops.emit.phases import phases
 from refcomp.loops.index import Index
 from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Prefetch, Stages
-from refcomp.loops.statements import For, If, Local, Statements, Store
+from refcomp.loops.statements import For, If, Local, Sort, Statements, Store
 
 INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 _ITERATORS = {"serial": "range", "parallel": "parallel", "vector": "vector", "unrolled": "unrolled"}
@@ -19,7 +19,9 @@ _LONGEST_INLINED = 48  # characters
 def print_stages(stages: Stages, expanded: bool = False) -> str:
     lines = []
     for stage, statements in phases(stages):
-        if not stage.buffer.value:
+        if stage.buffer.overwrites:
+            lines.append(f"{stage.name} = {stage.buffer.overwrites.name}")
+        elif not stage.buffer.value:
             lines.append(f"{stage.name} = shared({stage.buffer.type})")
         lines += print_statements(expand(statements) if expanded else statements)
     return "\n".join(lines)
@@ -63,6 +65,9 @@ def _element(buffer: Buffer, index: Sequence[Index]) -> str:
 
 def _print_store(store: Store) -> Iterator[str]:
     """A value that is used once is written where it is used. The others get a line each."""
+    if isinstance(store, Sort):
+        yield f"merge_sort({store.keys.name}, {store.buffer.name})"
+        return
     uses = Counter(
         [*store.values, *(a for s in store.code if isinstance(s, Apply) for a in s.args)]
     )

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from refcomp.loops.stage import Buffer, Load, Loop
-from refcomp.loops.statements import For, Statements, Store
+from refcomp.loops.statements import For, Sort, Statements, Store
 
 
 class RegisterTile(NamedTuple):
@@ -25,7 +25,7 @@ def register_tile(buffer: Buffer, body: Statements) -> RegisterTile | None:
     rows: set[tuple[int, int]] = set()
     for store, vector in _stores_with_vectors(body, None):
         loads = [x for x in store.code if isinstance(x, Load) and x.buffer is buffer]
-        if any(load.mask for load in loads):
+        if any(load.mask for load in loads) or isinstance(store, Sort):
             return None
         offsets = [load.offset for load in loads]
         if store.buffer is buffer:

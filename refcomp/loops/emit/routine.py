@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from refcomp.ir.integers import round_up
 from refcomp.loops.emit.phases import phases
-from refcomp.loops.stage import Buffer, Check, Load, Loop, Stage, Stages
+from refcomp.loops.stage import Buffer, Check, Load, Loop, Stage, Stages, shares_memory
 from refcomp.loops.statements import Local, Statements, stores, walk
 
 MOST_STACK_BYTES = 2048  # a larger local goes in the workspace: threads' stacks can be small
@@ -52,6 +52,7 @@ def routines(stages: Stages) -> list[Routine]:
             and not routine.failures
             and not routine.scratch
             and stage is not stages[-1]
+            and not shares_memory(stages, stage)
         ):
             routine = replace(routine, early=True)
             packed.add(stage.buffer)

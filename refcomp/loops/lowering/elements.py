@@ -127,6 +127,16 @@ def _gather(body: Body, node: Node, index: Position, mask: Mask) -> str:
     (x, indices), axis = node.operands, node.attrs["axis"]
     extent, after = x.shape[axis], axis + (indices.ndim if node.op == "take" else 1)
     where = index[axis:after] if node.op == "take" else broadcast_index(indices, index)
+    found = looked_up(body, node, indices, where, extent, mask)
+    if not extent:  # the checks always fail
+        return body.constant(x.dtype.type(0))
+    return body.element(x, broadcast_index(x, (*index[:axis], found, *index[after:])), mask)
+
+
+def looked_up(
+    body: Body, node: Node, indices: Value, where: Position, extent: int, mask: Mask = ()
+) -> Index:
+    """`indices[where]`, checked, as an index into an axis of this extent."""
     wide = np.dtype(np.uint64 if indices.dtype == np.uint64 else np.int64)
     position = body.element(indices, where, mask)
     if indices.dtype != wide:
@@ -135,10 +145,7 @@ def _gather(body: Body, node: Node, index: Position, mask: Mask) -> str:
     body.require(position, "less", wide.type(extent), message)
     if wide.kind == "i":
         body.require(position, "greater_equal", wide.type(-extent), message)
-    if not extent:  # the checks always fail
-        return body.constant(x.dtype.type(0))
-    found = Index.var(body.add(Lookup, "row", position, extent), extent)
-    return body.element(x, broadcast_index(x, (*index[:axis], found, *index[after:])), mask)
+    return Index.var(body.add(Lookup, "row", position, extent), extent) if extent else Index()
 
 
 RULES: dict[str, Callable[[Body, Node, Position, Mask], str]] = {

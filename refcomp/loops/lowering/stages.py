@@ -7,17 +7,19 @@ would compute an element twice. Everything else is inlined into the stage that r
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 
 import numpy as np
 
 from refcomp.ir import Graph, Node, Value, lookup
+from refcomp.ir.bodies import is_control
 from refcomp.ir.errors import ScheduleError
 from refcomp.ir.names import Names, identifier
 from refcomp.loops.index import Index, Part
 from refcomp.loops.lowering.elements import Body, can_fail
 from refcomp.loops.lowering.terms import REDUCERS, TERMS, spatial_names
+from refcomp.loops.lowering.updates import lower_updates, update_stage
 from refcomp.loops.nest import Nest
 from refcomp.loops.stage import (
     Apply,
@@ -31,6 +33,7 @@ from refcomp.loops.stage import (
 )
 from refcomp.passes import decompose, eliminate_dead_code
 from refcomp.passes.fusion import with_computed_outputs
+from refcomp.passes.in_place import overwritten
 
 MOST_INLINED = 64  # ops in a row; this bounds the recursion of `Body.element`
 
@@ -39,14 +42,20 @@ def lower(graph: Graph) -> Nest:
     """The graph as one kernel of plain loops, in the order of each result's axes in memory."""
     if len(graph.outputs) != 1:
         raise ScheduleError(f"a nest has one result, but {graph.name} has {len(graph.outputs)}")
+    if any(map(is_control, graph.nodes)):
+        raise ScheduleError(f"a nest cannot hold the loops or branches of {graph.name}")
     primitive = with_computed_outputs(eliminate_dead_code(decompose(graph)))
-    return replace(lower_kernel(primitive), graph=graph)
+    return replace(lower_updates(primitive, _lower, in_place=False), graph=graph)
 
 
 def lower_kernel(graph: Graph) -> Nest:
-    """`lower`, for a graph that is already decomposed."""
+    """`lower`, for a graph that is already decomposed. An update's nest overwrites its input."""
+    return lower_updates(graph, _lower, in_place=True)
+
+
+def _lower(graph: Graph, required: Collection[Node]) -> Nest:
     (result,) = graph.outputs
-    staged = _choose_stages(graph) if result.size else []
+    staged = _choose_stages(graph, required) if result.size else []
     names = Names(["i", "j", "k"])  # the last stage's loops get the plain names
     buffers = {}
     for value in (*graph.inputs, *graph.constants, result, *(n.result for n in staged[:-1])):
@@ -56,6 +65,9 @@ def lower_kernel(graph: Graph) -> Nest:
         if value is result and "order" in graph.producers[value].attrs:
             order = graph.producers[value].attrs["order"]
         buffers[value] = Buffer(name, value.type, order, value if shared else None)
+    for node in graph.nodes:
+        for destination in overwritten(node):
+            buffers[node.result] = replace(buffers[node.result], overwrites=buffers[destination])
     stages = tuple(_stage(graph, node, buffers, names) for node in staged)
     kinds = {buffers[node.result].name: node.op for node in staged}
     for stage in stages[:-1]:
@@ -64,7 +76,7 @@ def lower_kernel(graph: Graph) -> Nest:
     return Nest(graph, tuple(buffers[value] for value in graph.inputs), buffers[result], stages)
 
 
-def _choose_stages(graph: Graph) -> list[Node]:
+def _choose_stages(graph: Graph, required: Collection[Node]) -> list[Node]:
     """Sweep backwards, collecting for each value the different ways in which it is indexed."""
     ways: dict[Value, set[Hashable]] = defaultdict(set)
     repeated: set[Value] = set()  # read more than once, or by a scan, which cannot use vectors
@@ -75,8 +87,8 @@ def _choose_stages(graph: Graph) -> list[Node]:
         value, family = node.result, lookup(node.op).family
         wasteful = family != "view" and (len(ways[value]) > 1 or value in repeated)
         unsafe = can_fail(node) and value in masked  # it would check elements that do not exist
-        required = node.op in TERMS or value in graph.outputs or depth[value] >= MOST_INLINED
-        if required or wasteful or unsafe:
+        stored = node.op in TERMS or family == "update" or value in graph.outputs
+        if stored or wasteful or unsafe or depth[value] >= MOST_INLINED or node in required:
             staged.append(node)
             ways[value], depth[value] = {value}, 0
             repeated.discard(value)
@@ -94,7 +106,10 @@ def _choose_stages(graph: Graph) -> list[Node]:
 
 
 def _stage(graph: Graph, node: Node, buffers: dict[Value, Buffer], names: Names) -> Stage:
-    buffer, is_scan = buffers[node.result], lookup(node.op).family == "scan"
+    buffer, family = buffers[node.result], lookup(node.op).family
+    if family == "update":
+        return update_stage(Body(graph, buffers, names), node, buffer)
+    is_scan = family in ("scan", "sort")
     spatial = [
         Loop(f"{buffer.name}:{axis}", extent, reduces=is_scan and axis == node.attrs["axis"])
         for axis, extent in enumerate(buffer.type.shape)
@@ -113,6 +128,9 @@ def _stage(graph: Graph, node: Node, buffers: dict[Value, Buffer], names: Names)
     terms, dtype = tuple(TERMS[node.op](body, node, index, new_loop)), buffer.type.dtype
     result = names.fresh(f"{buffer.name}_v")
     reduction = Reduction(REDUCERS[node.op], terms, result, dtype, running=is_scan)
+    if family == "sort":
+        loops.sort(key=lambda loop: loop.reduces)
+        reduction = replace(reduction, dtype=node.operands[0].dtype)
     if node.op == "cumsum" and dtype == np.float32:  # a scan cannot be summed in blocks
         wide, total = np.dtype(np.float64), names.fresh("running")
         terms = (body.apply("wide", "cast", wide, *terms),)
@@ -125,11 +143,11 @@ def _stage(graph: Graph, node: Node, buffers: dict[Value, Buffer], names: Names)
 def _absorb_into_reader(stages: Stages, buffer: Buffer, kinds: dict[str, str]) -> Stages:
     """If a reduction's one reader uses each element once, the reader becomes its epilogue."""
     producer = next(stage for stage in stages if stage.buffer is buffer)
-    (reader, load), *others = readers(stages, buffer)
     reduction = producer.reduction
     if reduction is None or reduction.running or reduction.finish:  # there is room for one epilogue
         return stages
-    if others or reader.reduction or load.mask:
+    (reader, load), *others = readers(stages, buffer)
+    if others or reader.reduction or load.mask or reader.buffer.overwrites:
         return stages
     used = {loop.name for loop in reader.loops if loop.extent > 1}
     affine = not any(isinstance(atom, Part) for part in load.index for atom, _ in part.terms)

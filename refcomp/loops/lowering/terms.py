@@ -8,6 +8,7 @@ from typing import TypeAlias
 from refcomp.ir import Node
 from refcomp.loops.index import Index
 from refcomp.loops.lowering.elements import Body, Position, broadcast_index, replaced
+from refcomp.ops.sort import ARGSORT
 
 NewLoop: TypeAlias = Callable[[str, int], Index]
 """Adds a reduction loop with this name and extent, and returns its variable."""
@@ -18,6 +19,7 @@ REDUCERS = {
     **dict.fromkeys(("max", "max_pool"), "maximum"),
     **dict.fromkeys(("matmul", "conv"), "multiply_add"),
     "min": "minimum",
+    ARGSORT: "sort",
 }
 
 
@@ -82,7 +84,7 @@ def _conv(body: Body, node: Node, index: Position, loop: NewLoop) -> list[str]:
 
 TERMS: dict[str, Callable[[Body, Node, Position, NewLoop], list[str]]] = {
     **dict.fromkeys(("sum", "prod", "max", "min"), _reduce),
-    **dict.fromkeys(("cumsum", "cumprod"), _scan),
+    **dict.fromkeys(("cumsum", "cumprod", ARGSORT), _scan),
     **dict.fromkeys(("max_pool", "sum_pool"), _pool),
     "matmul": _matmul,
     "conv": _conv,

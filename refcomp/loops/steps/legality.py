@@ -2,8 +2,8 @@
 
 Two iterations depend on each other if they touch the same element and one of them writes it.
 A stage reads only other buffers, so the question is about its own: do two iterations of this loop
-write the same element? Sums may take their terms in any order, but not two at once. Scans and
-float products must also keep the order.
+write the same element? Sums may take their terms in any order, but not two at once. Scans,
+scatters and float products must also keep the order.
 
 A refusal comes with its proof: the two iterations, and the element.
 """
@@ -47,19 +47,18 @@ def check_concurrent(stages: Stages, name: str, action: str, remedy: str) -> Non
     stage, position = find_loop(stages, name)
     if (second := shared_element(stage, stage.loops[position])) is None:
         return
-    assert stage.reduction is not None
     spatial = [loop.name for loop in stage.loops if not loop.reduces and loop.extent > 1]
     options = [f"use {' or '.join(spatial)} instead"] if spatial else []
-    if not stage.reduction.ordered:
+    if not _is_ordered(stage):
         options.append(remedy)
-    sort = "must take its terms in order" if stage.reduction.ordered else "is a reduction"
+    sort = "must take its terms in order" if _is_ordered(stage) else "is a reduction"
     advice = f"{name} {sort}: {', or '.join(options) or 'leave it serial'}."
     raise _conflict(f"cannot {action}", stage, {name: 0}, second, advice)
 
 
 def check_order(before: Stage, after: Stage) -> None:
     """Refuse a reordering that makes a later term of an ordered reduction arrive earlier."""
-    if before.reduction is None or not before.reduction.ordered:
+    if not _is_ordered(before):
         return
     rank = {loop.name: position for position, loop in enumerate(after.loops)}
     for outer, inner in itertools.combinations(before.loops, 2):
@@ -70,6 +69,11 @@ def check_order(before: Stage, after: Stage) -> None:
             raise _conflict(
                 problem, before, {outer.name: 0, **early}, {**late, inner.name: 0}, advice
             )
+
+
+def _is_ordered(stage: Stage) -> bool:
+    """A stage with a reduction loop but no reduction is a scatter."""
+    return stage.reduction is None or stage.reduction.ordered
 
 
 def _conflict(
@@ -83,7 +87,12 @@ def _conflict(
     written = f"{stage.name}[{', '.join(map(str, element)) or '()'}]"
     if stage.reduction and stage.reduction.running:
         written = f"the running total that starts at {written}"
-    lines = [f"{problem}: iterations {spell(first)} and {spell(second)} both write {written}"]
+    fact = f"both write {written}"
+    if stage.reduction is None:
+        fact = f"write the same element of {stage.name} if their indices are equal"
+    elif stage.sorts:
+        fact = "are sorted together"
+    lines = [f"{problem}: iterations {spell(first)} and {spell(second)} {fact}"]
     error = Conflict("\n  ".join(filter(None, [*lines, stage.origin, advice])))
     error.stage, error.first, error.second, error.element = stage.name, first, second, element
     return error
@@ -106,12 +115,33 @@ def check_structure(stages: Stages) -> str | None:
             return (
                 f"{copies} copies of {stage.name} take too long to compile. Split the loop first."
             )
+        if problem := _check_sort(stage) or _check_overwrite(stages, stage):
+            return problem
         for producer in stages[:position]:
             if producer.inside and not _is_in_scope(stages, producer, stage):
                 return (
                     f"{stage.name} would read {producer.name} outside {producer.inside}, the loop "
                     "that computes it. Choose a loop further out."
                 )
+    return None
+
+
+def _check_sort(stage: Stage) -> str | None:
+    if not stage.sorts:
+        return None
+    *outer, line = stage.loops
+    if any(x.reduces or x.kind == "vector" for x in outer) or line.kind != "serial":
+        return f"{stage.name} sorts one whole line at a time. Keep that loop innermost and unsplit."
+    return None
+
+
+def _check_overwrite(stages: Stages, stage: Stage) -> str | None:
+    """Another stage must have read all it needs of a buffer before any of that is overwritten."""
+    if stage.inside is None:
+        return None
+    host, _ = find_loop(stages, loops_down_to(stages, stage.inside)[0].name)
+    if any(load.buffer is host.buffer.overwrites for load in stage.loads):
+        return f"{stage.name} would read memory that {host.name} has begun to overwrite"
     return None
 
 

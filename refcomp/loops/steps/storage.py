@@ -23,6 +23,7 @@ from refcomp.loops.stage import (
     loops_down_to,
     names_in,
     readers,
+    shares_memory,
     with_stage,
 )
 from refcomp.loops.steps.bounds import Interval, region
@@ -52,6 +53,8 @@ def compute_at(stages: Stages, name: str, loop: str) -> Stages:
 def _require_movable(stages: Stages, producer: Stage, loop: str) -> None:
     name, (owner, _) = producer.name, find_loop(stages, loop)
     problem = f"cannot compute {name} inside {loop}"
+    if shares_memory(stages, producer):
+        raise ScheduleError(f"{problem}: it is written in place, so it must be computed whole")
     if stages.index(owner) <= stages.index(producer):
         raise ScheduleError(f"{problem}: choose a loop of a stage that comes after {name}")
     for reader, _ in readers(stages, producer.buffer):
