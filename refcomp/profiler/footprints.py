@@ -7,41 +7,93 @@ which says whether arithmetic or memory should limit it.
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from refcomp.ir import Graph, Node, lookup
+from refcomp.ir import Graph, Node, TensorType, Value, lookup
+from refcomp.ir.bodies import all_graphs, is_control
+from refcomp.ir.types import TupleType
+from refcomp.ops.control import COND, PROJECT, SCAN, WHILE_LOOP
 from refcomp.ops.elementwise import STORED
 from refcomp.passes.decompose import decompose
 
 
-def footprint(node: Node) -> dict[str, Any]:
-    """One op's entry in a profile. A tensor that it reads twice is counted once."""
+def footprint(node: Node, trips: int | None = None) -> dict[str, Any]:
+    """One op's entry in a profile. For a kernel in a loop, `trips` is how often it ran."""
     inputs, parameters = list(node.operands), dict(node.attrs)
     if node.op == "kernel":
-        inputs += parameters.pop("body").constants  # weights come from memory too
+        inputs += parameters["body"].constants  # weights come from memory too
+    results = tensors_in(node.result.type)
+    times = 1 if trips is None else trips
     return {
         "op": node.op,
-        "computation": computation(node),
-        "memory": sum(value.type.nbytes for value in {*inputs, node.result}),
-        "in_shapes": [list(value.shape) for value in inputs],
-        "out_shapes": [list(node.result.shape)],
-        "dtype": node.result.dtype.name,
-        "param": {key: _as_json(value) for key, value in parameters.items()},
+        "computation": times * computation(node),
+        "memory": times * _memory(node, inputs, in_loop=trips is not None),
+        "in_shapes": [list(x.shape) for value in inputs for x in tensors_in(value.type)],
+        "out_shapes": [list(result.shape) for result in results],
+        "dtype": ", ".join(result.dtype.name for result in results),
+        "param": {k: _as_json(x) for k, x in parameters.items() if not isinstance(x, Graph)},
         "fuses": [inner.op for inner in parts(node)],
         "origins": list(node.origins),
+        **({} if trips is None else {"trips": trips}),
     }
 
 
+def tensors_in(type: TensorType) -> Sequence[TensorType]:
+    return type.parts if isinstance(type, TupleType) else [type]
+
+
 def computation(node: Node) -> int:
-    """A primitive has its own rule. A composite, such as softmax, costs what its formula does."""
+    """A primitive has its own rule. A composite, such as softmax, costs what its formula does.
+
+    Where the data decides what runs, shapes cannot tell, and the op is left uncounted: 0.
+    """
     if node.op == "kernel":
         return sum(map(computation, parts(node)))
+    if node.op == SCAN:
+        body = node.attrs["body"]
+        if any(x.op in (WHILE_LOOP, COND) for graph in all_graphs(body) for x in graph.nodes):
+            return 0
+        return int(node.attrs["length"]) * sum(map(computation, body.nodes))
+    if is_control(node):
+        return 0
     if lookup(node.op).family != "composite":
         return lookup(node.op).work(node)
     inputs = tuple(dict.fromkeys(value for value in node.operands if value.data is None))
     primitives = decompose(Graph(inputs, (node,), (node.result,))).nodes
     return sum(lookup(inner.op).work(inner) for inner in primitives)
+
+
+def _memory(node: Node, inputs: Sequence[Value], in_loop: bool) -> int:
+    """The bytes of an op's inputs and outputs. A tensor that it reads twice is counted once.
+
+    An update, or a trip of a loop, may touch one row of a huge array. Those count only that row.
+    """
+    if node.op == PROJECT:
+        return 0
+    last = parts(node)[-1] if parts(node) else node
+    is_update = lookup(last.op).family == "update"
+    if not (is_update or in_loop):
+        return sum(x.nbytes for value in {*inputs, node.result} for x in tensors_in(value.type))
+    read = _elements_read(parts(node))
+    written = last.operands[1] if is_update else node.result
+    return written.type.nbytes + sum(count * x.dtype.itemsize for x, count in read.items())
+
+
+def _elements_read(nodes: Sequence[Node]) -> Counter[Value]:
+    """For each value that the nodes take from outside, at most how many elements they read."""
+    read = Counter[Value]()
+    for node in reversed(nodes):
+        wanted, family = read.pop(node.result, node.result.size), lookup(node.op).family
+        counts = [operand.size for operand in node.operands]
+        if family in ("view", "gather"):
+            counts[0] = wanted
+        elif family == "update":
+            counts[0] = counts[1] if node.attrs.get("combine") else 0
+        for operand, count in zip(node.operands, counts, strict=True):
+            read[operand] = min(operand.size, read[operand] + count)
+    return read
 
 
 def parts(node: Node) -> Sequence[Node]:

@@ -13,6 +13,7 @@ from refcomp.events import Event
 from refcomp.ir import Graph
 from refcomp.ir.names import Names
 from refcomp.plan import Plan
+from refcomp.plan.flow import launches_in, repeats
 from refcomp.profiler.footprints import footprint, is_copy
 from refcomp.profiler.recorder import Run
 from refcomp.streams.durations import PROFILE_FORMAT, PROFILE_VERSION
@@ -39,7 +40,8 @@ def graph_of(source: Any) -> Graph | None:
 
 def document(run: Run, runs: int, only_waits_and_copies: bool = False) -> dict[str, Any]:
     graph, plan, ops = graph_of(run.source), getattr(run.source, "plan", None), _timed(run)
-    nodes = {node.name: node for node in graph.nodes} if graph else {}
+    nodes = {node.name: node for node in (plan.kernels if plan else graph.nodes if graph else ())}
+    trips = _trips(plan, ops) if plan else {}
     left_out = {}
     if only_waits_and_copies:
         kept = _planned_waits(plan) if plan else _seen_waits(ops)
@@ -59,7 +61,7 @@ def document(run: Run, runs: int, only_waits_and_copies: bool = False) -> dict[s
             for name, op in ops.items()
         },
         "host": {name: _by_thread(op) for name, op in ops.items()},
-        "opr_footprint": {name: footprint(nodes[name]) for name in ops if name in nodes},
+        "opr_footprint": {x: footprint(nodes[x], trips.get(x)) for x in ops if x in nodes},
         "opr_internal_pf": {
             name: {"schedule": list(plan.nests[name].steps), "tasks": list(op.tasks)}
             for name, op in ops.items()
@@ -87,6 +89,12 @@ def _timed(run: Run) -> dict[str, Timed]:
         if event.kind == "op_end":
             seen.clear()
     return ops
+
+
+def _trips(plan: Plan, ops: Mapping[str, Timed]) -> dict[str, int]:
+    """How often each kernel that is in a loop has run."""
+    names = {plan.launches[n].kernel for loop in repeats(plan.flow) for n in launches_in(loop.body)}
+    return {name: op.tasks[0]["trips"] for name, op in ops.items() if name in names}
 
 
 def _by_thread(op: Timed) -> dict[str, dict[str, float]]:

@@ -12,6 +12,11 @@ from refcomp.profiler import footprint
 
 WINDOW = {"stride": (2, 2), "padding": ((1, 1), (1, 1)), "dilation": (1, 1)}
 
+ROW_AND_ROWS = np.ones(4, "f4"), np.ones((50, 4), "f4")
+ROWS = {"along": (0,), "start": (0,), "step": (1,)}
+STEP = rc.trace(lambda h, x: (rc.nn.softmax(h + x), h), np.ones(4, "f4"), np.ones(4, "f4"))
+TRIP = rc.trace(lambda go, x: (x.sum() < 9, x + 1), np.True_, np.ones(4, "f4"))
+
 # op, operand types, attributes, operations, bytes
 CASES = [
     ("add", ["float32[4,1]", "float32[5]"], {}, 20, 16 + 20 + 80),
@@ -29,13 +34,29 @@ CASES = [
     ("cumsum", ["float64[2,7]"], {"axis": 1}, 14, 112 + 112),
     ("mean", ["float32[4,5]"], {"axes": (1,)}, 20 + 4, 80 + 16),  # a sum, then 4 divisions
     ("softmax", ["float32[4,5]"], {}, 5 * 20, 80 + 80),  # max, subtract, exp, sum, divide
+    # An update reads its new elements and writes them, however large the array is.
+    ("array.update_slice", ["int8[900]", "int8[4]"], {"start": (8,), "step": (1,)}, 0, 4 + 4),
+    ("array.scatter", ["int8[900,4]", "int8[3,4]", "int64[3]"], ROWS, 0, 12 + 24 + 12),
+    ("array.scatter", ["int8[900,4]", "int8[3,4]", "int64[3]"], {**ROWS, "combine": "add"}, 12, 60),
+    ("array.argsort", ["float32[2,7]"], {"axis": 1}, 14 * 3, 56 + 112),  # three rounds of merging
+    (
+        "control.scan",
+        ["float32[4]", "float32[10,4]"],
+        {"body": STEP, "carries": 1, "scanned": 1, "length": 10},
+        10 * (4 + 5 * 4),
+        2 * (16 + 160),
+    ),
+    ("control.while_loop", ["bool[]", "float32[4]"], {"body": TRIP}, 0, 2 * (1 + 16)),  # uncounted
 ]
 
 
 def node_of(op, types, attrs):
     b = rc.Builder()
     inputs = [b.input("x", t.shape, t.dtype) for t in map(rc.TensorType.parse, types)]
-    return b.build(b.op(op, *inputs, **attrs)).nodes[0]
+    result = b.op(op, *inputs, **attrs)
+    if lookup(op).family == "control":
+        result = b.op("control.project", result, index=0)
+    return b.build(result).nodes[0]
 
 
 @pytest.mark.parametrize(("op", "types", "attrs", "operations", "nbytes"), CASES)
@@ -58,6 +79,22 @@ def test_a_kernel_counts_its_weights_and_not_its_intermediates():
     assert found["memory"] == 48 + 80 + 20 + 60
     assert (found["in_shapes"], found["out_shapes"]) == ([[3, 4], [4, 5], [5]], [[3, 5]])
     assert found["fuses"] == ["matmul", "add", "tanh"]
+
+
+def test_a_kernel_in_a_loop_counts_one_row_for_each_trip():
+    program = rc.compile(
+        rc.trace(lambda h, xs: rc.scan(lambda h, x: (h * x, None), h, xs)[0], *ROW_AND_ROWS)
+    )
+    with rc.profile() as profile:
+        program(*ROW_AND_ROWS)
+    [found] = [x for x in profile.to_dict()["opr_footprint"].values() if "take" in x["fuses"]]
+    assert (found["trips"], found["computation"]) == (50, 50 * 4)
+    assert found["memory"] == 50 * (16 + 16 + 8 + 16)  # h, a row, the trip's number, and h again
+
+
+def test_a_tuple_has_a_shape_for_each_part():
+    found = footprint(node_of("control.while_loop", ["bool[]", "float32[4]"], {"body": TRIP}))
+    assert (found["out_shapes"], found["dtype"], found["param"]) == ([[], [4]], "bool, float32", {})
 
 
 def test_a_tensor_read_twice_counts_once():
