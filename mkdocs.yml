@@ -34,6 +34,7 @@ nav:
       - One model, every level: walkthrough.md
       - Tracing: tracing.md
       - Tracing's traps: traps.md
+      - Changing one import: numpy.md
       - Passes and your own ops: passes.md
       - Schedules: schedules.md
       - The parallel launch: launch.md

@@ -2,6 +2,7 @@
 
 import refcomp.startup as _startup  # noqa: F401  (first, for Ctrl-C during the imports below)
 from refcomp import events, layout, loops, nn, passes, plan, profiler, report, streams
+from refcomp import numpy as numpy  # not in __all__, where it would hide NumPy itself
 from refcomp.api import jit
 from refcomp.compiler import OBSERVERS as _OBSERVERS
 from refcomp.compiler import compile

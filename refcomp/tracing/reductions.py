@@ -143,17 +143,6 @@ def _ptp(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
     return a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
 
 
-@implements(np.linalg.norm)
-def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    x = cast(x, _float_dtype(x, None))
-    vector = len(_axes(x, axis)) == 1
-    if ord is None or ord == (2 if vector else "fro"):
-        return np.sqrt((x * x).sum(axis, keepdims=keepdims))
-    if not vector or ord not in (1, np.inf):
-        raise ValueError("only the 1, 2 and infinity norms of vectors, and the Frobenius norm")
-    return (np.sum if ord == 1 else np.max)(abs(x), axis, keepdims=keepdims)
-
-
 def _define_widening(name: str) -> None:
     """With `out=`, NumPy works in a dtype that holds both the operand's and the result's."""
 

@@ -157,7 +157,7 @@ def _along(x: Tracer, axis: int, key: Any) -> Any:
 def _define_split(function: Any) -> None:
     @implements(function)
     def pieces(ary: Tracer, indices_or_sections: Any, axis: int = 0) -> list[Tracer]:
-        runs = function(np.arange(ary.shape[axis]), indices_or_sections)
+        runs = function(np.arange(ary.shape[axis]), np.asarray(indices_or_sections))
         return [_along(ary, axis, slice(r[0], r[-1] + 1) if len(r) else slice(0)) for r in runs]
 
 

@@ -44,8 +44,8 @@ def test_closed_over_arrays_are_copied_as_they_are_at_each_use():
     ("fn", "message"),
     [
         (lambda x: np.linalg.inv(x), "cannot trace np.linalg.inv"),
-        (lambda x: np.sort(x), "cannot trace np.sort"),
-        (lambda x: x.argsort(), "cannot trace .argsort"),
+        (lambda x: np.i0(x), "cannot trace np.i0"),
+        (lambda x: x.byteswap(), "cannot trace .byteswap"),
         (lambda x: np.gcd(x, x), "cannot trace np.gcd"),
         (lambda x: x if x.sum() > 0 else -x, "np.where"),
         (lambda x: W[x.argmax(0)], r"rc.asarray\(W\)\[ids\]"),
