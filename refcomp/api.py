@@ -14,9 +14,11 @@ import numpy as np
 
 from refcomp.compiler import compile
 from refcomp.ir.errors import InputError
+from refcomp.ir.inputs import as_array
 from refcomp.ir.types import TensorType, order_of
 from refcomp.kept import KeptPrograms
 from refcomp.tracing.guards import Guards
+from refcomp.tracing.orders import dense_order
 from refcomp.tracing.places import search
 from refcomp.tracing.recording import ACTIVE
 from refcomp.tracing.trace import Call
@@ -33,8 +35,11 @@ def jit(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 
     It compiles again for new shapes, dtypes, orders or values of arguments that are not arrays,
     and when an attribute or a global that it reads has changed. Arrays that it closes over are
-    copied when it is traced. The options are those of `compile`.
+    copied when it is traced. If it writes to an argument, the caller's array changes, as in NumPy.
+    The options are those of `compile`.
     """
+    if "writes" in options:
+        raise InputError("jit has no option writes: it sees which arguments the function writes to")
     if unknown := set(options) - set(list(inspect.signature(compile).parameters)[1:]):
         raise InputError(f"jit has no option {', '.join(sorted(unknown))}; see rc.compile")
     return functools.partial(Jitted, **options) if fn is None else Jitted(fn, **options)
@@ -44,6 +49,7 @@ class _Compiled(NamedTuple):
     program: Program
     returned: Any  # the skeleton of the function's result
     guards: Guards
+    written: frozenset[int]  # the positions of the arrays that it writes to
 
 
 class Jitted:
@@ -61,15 +67,19 @@ class Jitted:
         if ACTIVE.get() is not None:  # called by a function that is being traced: become part of it
             return self._fn(*args, **kwargs)
         arrays: list[Any] = []
-        program, skeleton, _ = self._specialised(args, kwargs, arrays)
+        converted: dict[int, Any] = {}
+        program, skeleton, _, written = self._specialised(args, kwargs, arrays, converted)
+        if converted and written:
+            for at in written.intersection(converted):
+                _require_shared(converted[at], arrays[at], program.graph.inputs[at].name)
         results = program(*arrays)
         if skeleton is ARRAY:
-            return results
+            return results[0] if written and isinstance(results, tuple) else results
         return unflatten(skeleton, iter(results if isinstance(results, tuple) else [results]))
 
     def program(self, /, *args: Any, **kwargs: Any) -> Program:
         """The program that these arguments would run: for its `explain()`, `source` or `graph`."""
-        return self._specialised(args, kwargs, []).program
+        return self._specialised(args, kwargs, [], {}).program
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -91,8 +101,13 @@ class Jitted:
         copy.__kwdefaults__, copy.__qualname__ = fn.__kwdefaults__, fn.__qualname__ + _COPY
         return copy
 
-    def _specialised(self, args: Any, kwargs: Any, arrays: list[Any]) -> _Compiled:
-        skeleton = flatten((args, kwargs) if kwargs else args, arrays), bool(kwargs)
+    def _specialised(
+        self, args: Any, kwargs: Any, arrays: list[Any], converted: dict[int, Any]
+    ) -> _Compiled:
+        skeleton = (
+            flatten((args, kwargs) if kwargs else args, arrays, False, converted),
+            bool(kwargs),
+        )
         key = skeleton, *[_kind(array) for array in arrays]
         try:
             found = self._kept.get(key)
@@ -107,9 +122,12 @@ class Jitted:
         call = Call(self._fn, args, kwargs)
         found = self._kept.get((key, self._guards(call).key))
         if found is None:
-            graph, returned, changed = call.trace()
+            graph, returned, changed, writes = call.trace()
             self._unguarded |= changed
-            found = _Compiled(compile(graph, **self._options), returned, self._guards(call))
+            program = compile(graph, **self._options, writes=writes)
+            names = set(writes.values())
+            written = frozenset(n for n, value in enumerate(graph.inputs) if value.name in names)
+            found = _Compiled(program, returned, self._guards(call), written)
             described = {**_described(call), **found.guards.described()}
             self._kept.add((key, found.guards.key), found, found.program, described)
         self._kept.alias(key, (key, found.guards.key))
@@ -120,15 +138,28 @@ class Jitted:
 
 
 def _kind(array: Any) -> tuple[Any, ...]:
-    order = None if array.flags.c_contiguous else order_of(np.asarray(array))
-    return type(array), array.shape, array.dtype, order
+    """Gaps count too: they decide whether a reshape is a view."""
+    if array.flags.c_contiguous:
+        return type(array), array.shape, array.dtype, False, None
+    plain = np.asarray(array)
+    return type(array), array.shape, array.dtype, dense_order(plain) is None, order_of(plain)
+
+
+def _require_shared(given: Any, array: Any, name: str) -> None:
+    """If a second conversion gives other memory, then each is a copy."""
+    if array.size and not np.may_share_memory(array, as_array(given)):
+        raise InputError(
+            f"the function writes to {name}, but this {type(given).__name__} gives NumPy only a "
+            "copy of its data, so the write would be lost. Pass np.array(x), and read that after."
+        )
 
 
 def _described(call: Call) -> dict[str, str]:
     described = {name: reprlib.repr(value) for name, value in call.others.items()}
     for name, array in call.arrays:
-        order = _kind(array)[-1]
+        *_, has_gaps, order = _kind(array)
         described[name] = f"{TensorType.of(array)}{f' in order {order}' if order else ''}"
+        described[name] += " with gaps" if has_gaps else ""
     return described
 
 

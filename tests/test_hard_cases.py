@@ -152,3 +152,50 @@ def test_a_split_that_does_not_divide():
     nest = rc.loops.lower(rc.trace(np.sum, x)).split("k", 8)
     for scheduled in (nest.split("k_inner", 2), nest.split("k_outer", 2)):
         assert scheduled.evaluate(x) == rc.compile(scheduled)(x) == 8256
+
+
+def test_repeated_indices():
+    def scattered(y, ids, u):
+        each, last = y.copy(), y.copy()
+        np.add.at(each, ids, u)
+        last[ids] += u
+        return each, last
+
+    for each, last in both_paths(scattered, F(1, 1, 1), I(0, 2, 0, -1), F(10, 20, 30, 40)):
+        assert (each.tolist(), last.tolist()) == ([41, 1, 61], [31, 1, 41])
+
+
+@REPEATS
+def test_a_read_comes_before_a_later_write(repeats):
+    def doubled(c):
+        old = c * 2
+        c[2::4] = 0
+        return old
+
+    c = np.tile(F(1, 2, 3, 4), repeats)
+    for old, after in [rc.interpret(rc.trace(doubled, c), c), (rc.jit(doubled, threads=2)(c), c)]:
+        assert_same(old, np.tile(F(2, 4, 6, 8), repeats))
+        assert_same(after, np.tile(F(1, 2, 0, 4), repeats))
+
+
+def test_one_array_as_two_arguments():
+    def shifted(a, b):
+        a += 1
+        return b * 2
+
+    x = F(1, 2)
+    with pytest.raises(rc.InputError):
+        rc.jit(shifted)(x, x)
+    assert x.tolist() == [1, 2]
+
+
+def test_writes_through_a_reshape_and_a_split():
+    def fn(x):
+        y = x + 1
+        y.reshape(-1)[::3] = 0
+        q, k = np.split(y, 2)
+        q *= 2
+        return q + k, y
+
+    for total, y in both_paths(fn, F([1, 2, 3, 4], [5, 6, 7, 8])):
+        assert (total.tolist(), y.tolist()) == ([[6, 13, 8, 9]], [[0, 6, 8, 0], [6, 7, 0, 9]])

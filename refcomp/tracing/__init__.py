@@ -1,6 +1,15 @@
 """Tracing: run a NumPy function on stand-ins that record each operation as a node."""
 
-from refcomp.tracing import arithmetic, functions, indexing, products, reductions, shapes  # noqa: F401
+from refcomp.tracing import (  # noqa: F401
+    arithmetic,
+    functions,
+    indexing,
+    products,
+    reductions,
+    shapes,
+    views,
+    writes,
+)
 from refcomp.tracing.control import cond, scan, while_loop
 from refcomp.tracing.define import define_op
 from refcomp.tracing.trace import asarray, trace

@@ -27,7 +27,7 @@ class _Adoption:
 
     @property
     def written(self) -> bool:
-        return self.tracer.latest is not self.first
+        return bool(self.tracer.memory.writes)
 
 
 class Adopted:
@@ -69,7 +69,7 @@ def warn_if_alive(written: list[tuple[weakref.ref[Any], str]]) -> None:
             warn(
                 "a plain array is written through rc.asarray and outlives the trace, "
                 f"but no call will change it: {origin}",
-                "Pass it in as an argument, write to a .copy() of that, and return the copy.",
+                "Pass it in as an argument, and write to that.",
             )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from refcomp.ir import OPS
 from refcomp.ops.elementwise import COMPARISONS
-from refcomp.tracing.recording import refuse
+from refcomp.tracing.recording import current, refuse
 from refcomp.tracing.tracer import (
     HANDLERS,
     Tracer,
@@ -76,9 +76,10 @@ def _ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
             "Write it as a plain function of NumPy's ufuncs, without numba.vectorize.",
         )
     outs = options.pop("out", (None,) * ufunc.nout)
-    if method == "__call__" and len(outs) > 1:
-        pairs = zip(outs, _ufunc_call(ufunc, None, *inputs, **options), strict=True)
-        return tuple(result if out is None else write_into(out, result) for out, result in pairs)
+    if method == "at":
+        return call_handler("ufunc.at", f"np.{name}.at", ufunc, *inputs)
+    if method == "__call__" and (len(outs) > 1 or "where" in options or "casting" in options):
+        return _ufunc_into(ufunc, outs, *inputs, **options)
     out = outs[0]
     if (ufunc, method) in HANDLERS:
         return call_handler((ufunc, method), f"np.{name}.{method}", *inputs, out=out, **options)
@@ -94,6 +95,40 @@ def _ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     else:
         return _ufunc_call(ufunc, out, *inputs, **options)
     return call_handler(key, f"np.{name}", *inputs, out=out, **options)
+
+
+def _ufunc_into(
+    ufunc: np.ufunc,
+    outs: Any,
+    *inputs: Any,
+    where: Any = True,
+    casting: Any = "same_kind",
+    **rest: Any,
+) -> Any:
+    """Every element is computed, and `where` chooses those that are stored."""
+    if casting not in ("same_kind", "unsafe"):
+        raise refuse(f"cannot trace casting={casting!r}", "Leave it out.")
+    if where is not True:
+        where = lift(where)
+        if where.dtype != bool:
+            raise refuse(f"where= must be an array of bool, not of {where.dtype}")
+        inputs = harmless_where(where, ufunc, inputs)
+    found = _ufunc_call(ufunc, None, *inputs, **rest)
+    results = []
+    for out, result in zip(outs, found if ufunc.nout > 1 else [found], strict=True):
+        if out is not None:
+            result = write_into(out, lift(result), where, casting)
+        elif where is not True:  # NumPy leaves the other elements undefined
+            result = np.where(where, result, np.zeros((), result.dtype))
+        results.append(result)
+    return tuple(results) if ufunc.nout > 1 else results[0]
+
+
+def harmless_where(where: Any, ufunc: np.ufunc, operands: Any) -> Any:
+    """A negative integer power is an error, but must not be one where the result is not wanted."""
+    if ufunc is np.power and np.ndim(operands[1]) and lift(operands[1]).dtype.kind == "i":
+        return operands[0], np.where(where, operands[1], 0)
+    return operands
 
 
 # On Python's numbers, Python's operators give Python's numbers.
@@ -115,13 +150,14 @@ def _ufunc_call(ufunc: np.ufunc, out: Any, *inputs: Any, **options: Any) -> Any:
 
 
 @implements("elementwise")
-def _elementwise(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, where: Any = True) -> Any:
-    if where is not True:
-        raise refuse("cannot trace where= on a ufunc", "Use np.where(condition, f(x), x).")
+def _elementwise(ufunc: np.ufunc, *inputs: Any, dtype: Any = None) -> Any:
     name = ufunc.__name__
     operands = [x if type(x) in (int, float) else lift(x) for x in inputs]
     if name.startswith("logical_"):
         return FORMULAS[name](*operands)
+    if name in COMPARISONS and all(map(_is_integer, operands)):
+        # A Python int is compared exactly, and a loop's counter may not fit the other's dtype.
+        operands = [x.as_array() if isinstance(x, Tracer) and x.is_weak else x for x in operands]
     kinds = [weak_type(x) or lift(x).dtype for x in operands]
     wanted = (None,) * ufunc.nin + (dtype and np.dtype(dtype),) * ufunc.nout
     dtypes = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), signature=wanted)[: ufunc.nin]
@@ -133,6 +169,10 @@ def _elementwise(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, where: Any = 
     if name in ("floor", "ceil", "trunc") and dtypes[0].kind != "f":
         return operands[0].copy()
     return FORMULAS[name](*operands) if name in FORMULAS else emit(name, *operands)
+
+
+def _is_integer(x: Any) -> bool:
+    return x.dtype.kind in "iu" if isinstance(x, Tracer) else type(x) is int
 
 
 def _compare_mixed(ufunc: np.ufunc, operands: list[Any], dtypes: Any) -> Any:
@@ -179,24 +219,33 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 @implements(np.clip, "clip")
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    a = lift(a).copy()
+    a = lift(a).as_array() if np.ndim(a) else Tracer(current(), lift(a).value, is_scalar=True)
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
     if a.dtype.kind in "iu":  # a Python bound beyond the dtype's range clips nothing
         low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
         high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
+        low, high = (_within(bound, a.dtype) for bound in (low, high))
     if low is not None and high is not None:
         a, low, high = promote(a, low, high)  # all three at once: a Python bound then stays weak
     a = a if low is None else np.maximum(a, low)
     return a if high is None else np.minimum(a, high)
 
 
+def _within(bound: Any, dtype: Any) -> Any:
+    """Likewise for a tracer that stands for a Python int."""
+    if not isinstance(bound, Tracer) or weak_type(bound) is not int or dtype == bound.dtype:
+        return bound
+    limits = np.iinfo(dtype)
+    return cast(_clip(bound, limits.min, limits.max), dtype)
+
+
 @implements(np.astype, "astype")
 def _astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Any:
     if np.dtype(dtype) == np.float16:
         raise refuse("float16 is not supported", "Use float32.")
-    if x.dtype == dtype:
-        return x.copy() if copy else x
-    result = cast(x, dtype)
+    if x.dtype == dtype and not copy and not x.is_weak:
+        return x
+    result = cast(x, dtype).as_array()
     result.is_scalar = x.is_scalar
     return result
 

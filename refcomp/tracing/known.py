@@ -31,7 +31,7 @@ def known_value(x: Tracer) -> Array | None:
     >>> _ = rc.trace(fn, np.zeros(3))
     [1. 2. 3.] None
     """
-    x.require_in_scope()
+    x.refresh()
     if not x.recording.is_known(x.latest):
         return None
     array = np.asarray(_computed(x.recording, x.latest)).view()

@@ -23,6 +23,7 @@ from refcomp.tracing.tracer import (
     promote,
     reshape,
 )
+from refcomp.tracing.views import writable_diagonal
 
 
 @implements(np.matmul, np.linalg.matmul)
@@ -100,10 +101,9 @@ def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
             needed = result + "".join(later for _, later in (*others, *pending))
             x, labels = _contract(x, labels, *other, needed)
         pending.append((x, labels))
-    arranged = _arranged(*pending[0], result).copy()
-    if len(arrays) == 1 and result and set(terms[0]) == set(result):  # nothing is summed: a view
-        return arranged.viewing(arrays[0], lambda new: _write(arrays[0], terms[0], result, new))
-    return arranged
+    arranged = _arranged(*pending[0], result)
+    is_view = len(arrays) == 1 and result and set(terms[0]) == set(result)  # nothing is summed
+    return arranged[...] if is_view else arranged.copy()
 
 
 def _einsum_into(out: DType, subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
@@ -121,12 +121,6 @@ def _contraction_order(subscripts: str, arrays: list[Tracer]) -> list[list[int]]
         return [list(range(len(arrays)))]
     path, _ = np.einsum_path(subscripts, *map(hollow, arrays), optimize=("greedy", sys.maxsize))
     return [sorted(chosen) for chosen in path[1:]]
-
-
-def _write(x: Tracer, labels: str, result: str, new: Tracer) -> None:
-    """A write through the view `einsum(f"{labels}->{result}", x)`."""
-    positions = dict(zip(result, np.indices(new.shape, sparse=True), strict=True))
-    x[tuple(positions[label] for label in labels)] = new
 
 
 def _parse(subscripts: str, arrays: list[Tracer]) -> tuple[list[str], str]:
@@ -154,7 +148,7 @@ def _on_diagonals(x: Any, labels: str) -> tuple[Any, str]:
             first, last = labels.index(label), labels.rindex(label)
             if x.shape[first] != x.shape[last]:
                 raise ValueError(f"the axes named {label} differ in size")
-            x = np.diagonal(x, 0, first, last)
+            x = writable_diagonal(x, 0, first, last)
             labels = labels[:first] + labels[first + 1 : last] + labels[last + 1 :] + label
     return x, labels
 

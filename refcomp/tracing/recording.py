@@ -17,6 +17,7 @@ from refcomp.ir.builder import source_line, user_frame, warn
 from refcomp.ir.errors import GraphError, TraceError, Unsupported
 from refcomp.ir.names import Names
 from refcomp.tracing.adopted import Adopted
+from refcomp.tracing.unrolling import MANY_NODES, warn_of_unrolling
 
 ACTIVE: ContextVar[Recording | None] = ContextVar("recording", default=None)
 
@@ -39,6 +40,8 @@ def refuse(problem: str, advice: str = "") -> TraceError:
 def warn_of_other_rules(given: Any) -> None:
     """A pandas Series, say, skips NaN, aligns by label, and divides by n - 1 in `std`."""
     kind = type(given)
+    if hasattr(kind, "is_selection"):
+        np.asarray(given)  # which refuses
     if getattr(kind, "__array_ufunc__", None) not in (None, np.ndarray.__array_ufunc__):
         warn(
             f"a {kind.__name__} is traced as a plain array, so NumPy's rules replace its own",
@@ -61,6 +64,8 @@ class Recording:
         """Of the body of a loop or a branch: the recording around it."""
         self.captures: dict[Value, Value] = {}
         """From each value of `outer` that the body reads, to the input that stands for it."""
+        self.sequence: dict[Value, int] = {}
+        """For each node's result, how many nodes came before it."""
         self.known: dict[Value, Node | Value] = {}
         """From a value that depends on no input, to its node or to the value that it captures."""
         self.remembered: OrderedDict[Value, Any] = OrderedDict()  # the data of some; see known.py
@@ -113,6 +118,9 @@ class Recording:
             result = self.builder.op(op, *operands, name=name, origins=origins, **attrs)
         except GraphError as error:
             raise TraceError(str(error)) from None
+        self.sequence[result] = len(self.sequence)
+        if len(self.sequence) == MANY_NODES and self.origins is None:
+            warn_of_unrolling()
         if all(map(self.is_known, operands)):
             self.known[result] = self.builder.producer(result) or result
         return result
@@ -139,6 +147,10 @@ class Recording:
                 if found is array:
                     self.labels.setdefault(value, label)
         return value
+
+    @property
+    def captured_arrays(self) -> list[Any]:
+        return [array for array, _ in self._captured.values() if isinstance(array, np.ndarray)]
 
     def finish(self, outputs: Sequence[Value], names: Sequence[str] = ()) -> Graph:
         self._read_labels()

@@ -14,6 +14,7 @@ from refcomp.tracing.tracer import (
     HANDLERS,
     WIDENED_BY_OUT,
     Tracer,
+    broadcast,
     cast,
     emit,
     implements,
@@ -37,6 +38,20 @@ def _float_dtype(x: Tracer, dtype: Any) -> Any:
     return dtype or (x.dtype if x.dtype.kind == "f" else np.float64)
 
 
+def _masked(x: Tracer, where: Any, identity: Any) -> Any:
+    """`x`, with a value that changes no result in place of the elements that `where` leaves out."""
+    if where is True:
+        return x
+    if lift(where).dtype != bool or np.broadcast_shapes(np.shape(where), x.shape) != x.shape:
+        raise ValueError("where= must be an array of bool that broadcasts to the operand")
+    return np.where(where, x, x.dtype.type(identity))
+
+
+def _count(x: Tracer, axis: Any, keepdims: bool, where: Any) -> Any:
+    """How many elements each result is made of, in the dtype of `x`."""
+    return cast(broadcast(lift(where), x.shape).sum(axis, keepdims=keepdims), x.dtype)
+
+
 def _define_total(op: str, identity: int, combine: np.ufunc) -> None:
     @implements(op, getattr(np, op))
     def total(
@@ -49,9 +64,9 @@ def _define_total(op: str, identity: int, combine: np.ufunc) -> None:
         where: Any = True,
     ) -> Any:
         x: Any = cast(a, _total_dtype(lift(a), dtype))
-        x = x if where is True else np.where(where, x, identity)
+        x = _masked(x, where, identity)
         result = emit(op, x, axes=_axes(x, axis), keepdims=bool(keepdims))
-        return result if initial is None else combine(result, x.dtype.type(initial))
+        return result if initial is None else combine(result, cast(initial, x.dtype))
 
     @implements(f"cum{op}", getattr(np, f"cum{op}"))
     def running(a: Tracer, axis: Any = None, dtype: Any = None) -> Tracer:
@@ -64,11 +79,11 @@ def _define_extreme(op: str, identity: Any, combine: np.ufunc) -> None:
     def extreme(
         a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
     ) -> Any:
-        x = lift(a) if where is True else np.where(where, a, identity(a.dtype))
+        x = _masked(lift(a), where, identity(lift(a).dtype))
         if initial is not None and not x.size:
             return lift(getattr(np, op)(np.empty(x.shape, x.dtype), axis, None, keepdims, initial))
         result = emit(op, x, axes=_axes(x, axis), keepdims=bool(keepdims))
-        return result if initial is None else combine(result, x.dtype.type(initial))
+        return result if initial is None else combine(result, cast(initial, x.dtype))
 
     @implements(f"arg{op}", getattr(np, f"arg{op}"))
     def position(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tracer:
@@ -85,13 +100,21 @@ _define_extreme("min", highest, np.minimum)
 
 
 @implements(np.any, "any")
-def _any(a: Tracer, axis: Any = None, *, keepdims: bool = False, dtype: Any = None) -> Any:
-    return cast(a, bool).max(axis, keepdims=keepdims, initial=None if a.size else False)
+def _any(
+    a: Tracer, axis: Any = None, *, keepdims: bool = False, dtype: Any = None, where: Any = True
+) -> Any:
+    return _masked(cast(a, bool), where, False).max(
+        axis, keepdims=keepdims, initial=None if a.size else False
+    )
 
 
 @implements(np.all, "all")
-def _all(a: Tracer, axis: Any = None, *, keepdims: bool = False, dtype: Any = None) -> Any:
-    return cast(a, bool).min(axis, keepdims=keepdims, initial=None if a.size else True)
+def _all(
+    a: Tracer, axis: Any = None, *, keepdims: bool = False, dtype: Any = None, where: Any = True
+) -> Any:
+    return _masked(cast(a, bool), where, True).min(
+        axis, keepdims=keepdims, initial=None if a.size else True
+    )
 
 
 @implements(np.count_nonzero)
@@ -100,8 +123,12 @@ def _count_nonzero(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> An
 
 
 @implements(np.mean, "mean")
-def _mean(a: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tracer:
-    x = cast(a, _float_dtype(a, dtype))
+def _mean(
+    a: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Any:
+    x = cast(a, _float_dtype(lift(a), dtype))
+    if where is not True:
+        return x.sum(axis, keepdims=keepdims, where=where) / _count(x, axis, keepdims, where)
     return emit("mean", x, axes=_axes(x, axis), keepdims=bool(keepdims))
 
 
@@ -125,12 +152,20 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
 
 @implements(np.var, "var")
 def _var(
-    a: Tracer, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+    a: Tracer,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    where: Any = True,
 ) -> Any:
-    x = cast(a, _float_dtype(a, dtype))
-    centred = x - _mean(x, axis, keepdims=True)
-    count = math.prod(x.shape[n] for n in _axes(x, axis))
-    return (centred * centred).sum(axis, keepdims=keepdims) / float(max(count - ddof, 0))
+    x = cast(a, _float_dtype(lift(a), dtype))
+    centred = x - _mean(x, axis, keepdims=True, where=where)
+    total = (centred * centred).sum(axis, keepdims=keepdims, where=where)
+    if where is not True:
+        return total / np.maximum(_count(x, axis, keepdims, where) - float(ddof), 0)
+    return total / float(max(math.prod(x.shape[n] for n in _axes(x, axis)) - ddof, 0))
 
 
 @implements(np.std, "std")

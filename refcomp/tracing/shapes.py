@@ -6,15 +6,13 @@ and its error messages carry over.
 
 from __future__ import annotations
 
-import copy
 import itertools
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from refcomp.ir.types import DType, inverse
-from refcomp.tracing.recording import refuse
+from refcomp.ir.types import DType
 from refcomp.tracing.tracer import (
     HANDLERS,
     WIDENED_BY_OUT,
@@ -28,87 +26,22 @@ from refcomp.tracing.tracer import (
     promote,
     reshape,
 )
+from refcomp.tracing.views import broadcast_to, diagonal
 
 
 def _define_query(function: Any) -> None:
     HANDLERS[function] = lambda *args, **kwargs: function(*map(hollow, args), **kwargs)
 
 
-def _define_reshape(function: Any, *methods: str) -> None:
-    """A write to the result leaves the base stale: NumPy may or may not have made a copy."""
-
-    @implements(function, *methods)
-    def reshaped(a: Tracer, *args: Any, **kwargs: Any) -> Tracer:
-        if kwargs.pop("order", "C") != "C":
-            raise ValueError('only order="C" is supported')
-        return reshape(a, function(hollow(a), *args, **kwargs).shape).viewing(a)
-
-
-def _define_transpose(function: Any, *methods: str) -> None:
-    @implements(function, *methods)
-    def transposed(a: Tracer, *args: Any, **kwargs: Any) -> Tracer:
-        # On a probe whose axis n has stride n, the result's strides are the permutation.
-        probe = np.lib.stride_tricks.as_strided(np.zeros(1), (1,) * a.ndim, tuple(range(a.ndim)))
-        perm = function(probe, *args, **kwargs).strides
-        return emit("transpose", a, perm=perm).viewing(
-            a, lambda new: a.overwrite(emit("transpose", new, perm=inverse(perm)))
-        )
-
-
 _function: Any
 for _function in (np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj):
     _define_query(_function)
-for _function in (np.reshape, np.expand_dims, np.atleast_1d, np.atleast_2d, np.atleast_3d):
-    _define_reshape(_function)
-for _function in (np.transpose, np.moveaxis, np.rollaxis, np.matrix_transpose):
-    _define_transpose(_function)
-_define_reshape(np.squeeze, "squeeze")
-_define_transpose(np.swapaxes, "swapaxes")
-
-
-@implements("reshape")
-def _reshape_method(a: Tracer, *shape: Any, **options: Any) -> Any:
-    return np.reshape(a, shape[0] if len(shape) == 1 else shape, **options)
-
-
-@implements("transpose")
-def _transpose_method(a: Tracer, *axes: Any) -> Any:
-    return np.transpose(a, axes[0] if len(axes) == 1 else axes or None)
-
-
-@implements(np.ravel, "ravel")
-def _ravel(a: Tracer, order: str = "C") -> Any:
-    return a.reshape(a.size, order=order)
-
-
-@implements("flatten")
-def _flatten(a: Tracer, order: str = "C") -> Any:
-    return a.ravel(order).copy()
-
-
-HANDLERS[np.copy] = lambda a, order="K": a.as_array()
-HANDLERS["copy"] = lambda a, order="C": copy.copy(a)
-
-
-@implements(np.broadcast_to)
-def _broadcast_to(array: Any, shape: Any) -> Tracer:
-    def refuse_write(new: Tracer) -> None:
-        raise refuse("cannot write to a broadcast array, which is read-only", "Write to a .copy().")
-
-    x = lift(array)
-    return broadcast(x, np.broadcast_to(hollow(x), shape).shape).viewing(x, refuse_write)
-
-
-@implements(np.broadcast_arrays)
-def _broadcast_arrays(*arrays: Any) -> tuple[Tracer, ...]:
-    return tuple(_broadcast_to(x, np.broadcast_shapes(*map(np.shape, arrays))) for x in arrays)
 
 
 @implements(np.full_like)
 def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
-    return _broadcast_to(
-        cast(fill_value, dtype or a.dtype), a.shape if shape is None else shape
-    ).copy()
+    filled = broadcast_to(cast(fill_value, dtype or a.dtype), a.shape if shape is None else shape)
+    return filled.as_array()
 
 
 @implements(np.zeros_like, np.empty_like)
@@ -180,7 +113,8 @@ HANDLERS[np.fliplr] = lambda m: _flip(m, 1)
 @implements(np.roll)
 def _roll(a: Tracer, shift: Any, axis: Any = None) -> Any:
     if axis is None:
-        return _roll(a.ravel(), shift, 0).reshape(a.shape)
+        return reshape(_roll(a.flatten(), shift, 0), a.shape)
+    a = a.as_array()
     for by, along in np.broadcast(shift, axis):
         cut = -int(by) % max(a.shape[along], 1)
         a = _concatenate([_along(a, along, slice(cut, None)), _along(a, along, slice(cut))], along)
@@ -240,21 +174,13 @@ def _triu(m: Any, k: int = 0) -> Any:
     return np.where(np.tri(m.shape[-2], m.shape[-1], k=k - 1, dtype=bool), m.dtype.type(0), m)
 
 
-@implements(np.diagonal, "diagonal")
-def _diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
-    x = np.moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
-    rows, columns = x.shape[-2:]
-    flat = x.reshape(*x.shape[:-2], rows * columns)
-    return flat[..., :: columns + 1][..., : min(rows, columns)]
-
-
 @implements(np.trace, "trace")
 def _trace(a: Tracer, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
-    return _diagonal(a, offset, axis1, axis2).sum(-1)
+    return diagonal(a, offset, axis1, axis2).sum(-1)
 
 
 def _trace_into(out: DType, a: Tracer, *args: Any, **options: Any) -> Any:
-    return WIDENED_BY_OUT["sum"](out, _diagonal(a, *args, **options), -1)
+    return WIDENED_BY_OUT["sum"](out, diagonal(a, *args, **options), -1)
 
 
 WIDENED_BY_OUT[np.trace] = WIDENED_BY_OUT["trace"] = _trace_into
@@ -263,6 +189,6 @@ WIDENED_BY_OUT[np.trace] = WIDENED_BY_OUT["trace"] = _trace_into
 @implements(np.diag)
 def _diag(v: Tracer, k: int = 0) -> Any:
     if v.ndim != 1:
-        return _diagonal(v, k)
+        return diagonal(v, k)
     square = np.where(np.eye(len(v), dtype=bool), v, v.dtype.type(0))
     return np.pad(square, ((max(-k, 0), max(k, 0)), (max(k, 0), max(-k, 0))))

@@ -15,6 +15,7 @@ from refcomp.ir.names import Names
 from refcomp.ir.types import order_of
 from refcomp.tracing.adopted import warn_if_alive
 from refcomp.tracing.effects import Effects
+from refcomp.tracing.orders import dense_order
 from refcomp.tracing.recording import ACTIVE, Recording, warn_of_other_rules
 from refcomp.tracing.tracer import Tracer, cast, lift
 from refcomp.tracing.trees import ARRAY, exact, flatten, leaves, paths, unflatten
@@ -25,6 +26,9 @@ def trace(fn: Callable[..., Any], /, *examples: Any, **keyword_examples: Any) ->
 
     Nothing is optimised. Arrays among the arguments, however nested, become inputs. Other
     arguments are fixed, and arrays that `fn` closes over are copied as constants.
+
+    If `fn` writes to an argument `x`, the graph has one more result: its final value, `x_after`.
+    That comes after the others, unless `fn` itself returns `x`.
     """
     return Call(fn, examples, keyword_examples).trace().graph
 
@@ -33,6 +37,7 @@ class Traced(NamedTuple):
     graph: Graph
     returned: Any  # the skeleton that puts the graph's outputs back into what was returned
     changed: set[Hashable]  # the places outside the graph that the function wrote to
+    writes: dict[str, str]  # from an output's name, to the input whose final value it is
 
 
 class Call:
@@ -56,20 +61,21 @@ class Call:
         """Record the function, and warn of what it did that its graph will not do again."""
         effects = Effects(self.title, self.fn, self.others)
         recording = Recording(Builder(self.title))
-        graph, returned = self._record(recording)
+        graph, returned, writes = self._record(recording)
         warn_if_alive(recording.adopted.release())
         changed = effects.report()
         if effects.may_make_generator and not effects.found:
-            again, _ = self._record(Recording(Builder(self.title)))
+            again, *_ = self._record(Recording(Builder(self.title)))
             if _constant_bits(again) != _constant_bits(graph):
                 effects.report_random_numbers("a generator that has no seed")
-        return Traced(graph, returned, changed)
+        return Traced(graph, returned, changed, writes)
 
-    def _record(self, recording: Recording) -> tuple[Graph, Any]:
+    def _record(self, recording: Recording) -> tuple[Graph, Any, dict[str, str]]:
         with recording.active():
             tracers = [_input(recording, name, array) for name, array in self.arrays]
             args, kwargs = unflatten(self._skeleton, iter(tracers))
             containers = _containers((args, kwargs))
+            inputs = [tracer.value for tracer in tracers]
             try:
                 returned = self.fn(*args, **kwargs)
             except ValueError as error:  # NumPy wraps what it gets from `plain[0] = traced`
@@ -78,15 +84,24 @@ class Call:
             if _containers((args, kwargs)) != containers:
                 raise TraceError(
                     f"{self.title} changes a dict or list that it was given, which a compiled call "
-                    "cannot repeat.\n  Build a new one, and return it."
+                    "cannot repeat.\n  Write into its arrays, as with d[key][...] = new. "
+                    "Or build a new one, and return it."
                 )
             results: list[Any] = []
             skeleton = flatten(returned, results)
             _require_plain(skeleton, self.title)
-            outputs = [lift(result).value for result in results]
-            taken = Names(name for name, _ in self.arrays)
             labels = [f"out_{p}" if p[:1].isdigit() else p or "out" for p in paths(skeleton)]
-            return recording.finish(outputs, [taken.fresh(label) for label in labels]), skeleton
+            written = {}  # from a position among the results, to the input
+            for tracer, first, (_, example) in zip(tracers, inputs, self.arrays, strict=True):
+                if tracer.value is not first:
+                    _require_not_closed_over(first.name, example, recording)
+                    at = next((n for n, x in enumerate(results) if x is tracer), len(results))
+                    results[at : at + 1], labels[at : at + 1] = [tracer], [f"{first.name}_after"]
+                    written[at] = first.name
+            taken = Names(value.name for value in inputs)
+            names = [taken.fresh(label) for label in labels]
+            graph = recording.finish([lift(result).value for result in results], names)
+            return graph, skeleton, {names[at]: name for at, name in written.items()}
 
 
 def asarray(array: Any, dtype: Any = None) -> Any:
@@ -94,7 +109,7 @@ def asarray(array: Any, dtype: Any = None) -> Any:
 
     Use it to index a plain array with traced indices, `rc.asarray(W)[ids]`, or to assign traced
     values into a new one, `out = rc.asarray(np.zeros(n))`. A write never reaches the plain array,
-    so state must be passed in and returned. Outside a trace it is `np.asarray`.
+    so state must be passed in as an argument. Outside a trace it is `np.asarray`.
     """
     recording = ACTIVE.get()
     if recording is None:
@@ -118,7 +133,20 @@ def _input(recording: Recording, name: str, example: Any) -> Tracer:
     value = recording.builder.input(name, type_.shape, type_.dtype, order_of(np.asarray(example)))
     if isinstance(example, np.generic):
         return Tracer(recording, value, is_scalar=True)
-    return Tracer(recording, value, read_only=f"the input {name}")
+    tracer = Tracer(recording, value)
+    tracer.memory.argument, tracer.memory.order = value.name, dense_order(np.asarray(example))
+    return tracer
+
+
+def _require_not_closed_over(name: str, example: Any, recording: Recording) -> None:
+    if isinstance(example, np.ndarray):
+        for array in recording.captured_arrays:
+            if np.shares_memory(array, example):
+                raise TraceError(
+                    f"the argument {name} is written to, and the function also closes over that "
+                    "array, as a constant that would not see the write.\n"
+                    f"  Use only {name} inside the function."
+                )
 
 
 def _containers(tree: Any) -> Any:

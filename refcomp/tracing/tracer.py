@@ -3,9 +3,8 @@
 NumPy hands every call that involves one to `__array_ufunc__` or `__array_function__`, which look
 it up in `HANDLERS`. The other modules of this package fill that table.
 
-A graph has no mutation, so a write *rebinds* the tracer to a new value. NumPy's views make that
-visible elsewhere: a write through a slice or a transpose is passed up to its base, and any other
-view of the same memory goes stale, which is an error if it is ever used.
+A graph has no mutation, so a write gives the tracer's memory a new value. A view of that memory is
+read again when it is next used. See `memory.py`.
 """
 
 from __future__ import annotations
@@ -13,7 +12,6 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,8 +20,11 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from refcomp.ir import Value
 from refcomp.ir.builder import source_line, user_frame, warn
 from refcomp.ir.errors import TraceError
-from refcomp.ir.types import DTYPES, Array, DType, Shape
+from refcomp.ir.types import DTYPES, Array, DType, Order, Shape, row_major
+from refcomp.tracing.advice import COMPOSE, NO_ARRAY, NO_DESTINATION, NO_NUMBER, NO_TRUTH
 from refcomp.tracing.known import known_value
+from refcomp.tracing.memory import CLOCK, Memory, Region
+from refcomp.tracing.orders import SET_BY_HANDLER, dense_order, kept_order, order_of_result
 from refcomp.tracing.recording import ACTIVE, Recording, current, refuse
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -41,26 +42,17 @@ def implements(*targets: Any) -> Callable[[F], F]:
     return register
 
 
-@dataclass
-class Memory:
-    """What an array and its views share."""
-
-    read_only: str = ""  # why it cannot be written
-    writes: int = 0
-    last_write: str = ""
-    has_views: bool = False
-
-
 class Tracer(NDArrayOperatorsMixin):
     """Stands in for an array while a function is traced."""
 
     __slots__ = (
-        "_memory",
-        "_write_back",
+        "_read",
+        "_region",
         "_writes_seen",
         "is_scalar",
         "is_weak",
-        "latest",
+        "memory",
+        "read_only",
         "recording",
     )
 
@@ -68,72 +60,98 @@ class Tracer(NDArrayOperatorsMixin):
         self, recording: Recording, value: Value, read_only: str = "", is_scalar: bool = False
     ) -> None:
         self.recording = recording
-        self.latest = value
+        self.read_only = read_only
+        """What it is, if it cannot be written."""
         self.is_scalar = is_scalar
         """Whether NumPy would have a scalar here. Unlike an array with no axes, it is immutable."""
         self.is_weak = False
         """Whether Python would have an int or a float here, which widens no array's dtype."""
-        self._memory = Memory(read_only)
-        self._writes_seen = 0
-        self._write_back: Callable[[Tracer], None] | None = None
+        self.memory = Memory(recording, value)
+        self._region: Region | None = None  # of a view
+        self._read, self._writes_seen = value, 0  # what a view held after so many writes
 
     @property
     def value(self) -> Value:
-        self.require_in_scope()
+        """Its elements now, as a value of the graph that is being recorded."""
+        self.refresh()
         return current().reach(self.latest, self.recording)
 
-    def require_in_scope(self) -> None:
+    @property
+    def latest(self) -> Value:
+        """Its elements as of the last `refresh`, as a value of its own recording."""
+        return self.memory.value if self._region is None else self._read
+
+    @property
+    def region(self) -> Region:
+        return self._region or self.memory.whole
+
+    def refresh(self) -> None:
         active = ACTIVE.get()
         if active is None or self.recording not in active.scopes:
             raise refuse(
                 "this traced array belongs to another trace, or to one that has ended",
                 "Pass it as an argument, or return it, instead of keeping it outside the function.",
             )
-        if self._writes_seen != self._memory.writes:
-            raise refuse(
-                f"this view is used after its base changed at {self._memory.last_write}",
-                "Take the view again after the write, or .copy() it before.",
-            )
+        self.memory.require_certain()
+        if self._region is not None and self._writes_seen != self.memory.writes:
+            with self.recording.active():
+                self._read = HANDLERS["read_region"](self.memory, self._region).value
+            self._writes_seen = self.memory.writes
 
-    def viewing(self, base: Tracer, write_back: Callable[[Tracer], None] | None = None) -> Tracer:
-        """This value as a view of `base`. `write_back(new)` applies a write to the base."""
-        view = self.as_array()
-        view._memory, view._writes_seen = base._memory, base._writes_seen
-        view._write_back, base._memory.has_views = write_back, True
+    def viewing(self, base: Tracer, region: Region, read_only: str = "") -> Tracer:
+        """These elements, as the view that is `region` of the memory of `base`.
+
+        The region is made from `base.region`. Its strides may be 0 or overlap if it is read-only.
+        """
+        view = Tracer(current(), self.value, read_only or base.read_only)
+        if not base.is_scalar:  # NumPy makes a scalar into a new array first
+            view.memory, view._region, view._writes_seen = base.memory, region, base.memory.writes
         return view
 
-    def as_array(self) -> Tracer:
-        """A new array with the same elements."""
+    def stored_in(self, order: Order | None) -> Tracer:
+        """A new array with the same elements, which NumPy would store in this order."""
         value = self.value
-        return Tracer(current(), value)
+        array = Tracer(current(), value)
+        array.memory.order = order
+        return array
+
+    def as_array(self) -> Tracer:
+        """A new array with the same elements, in the same order."""
+        value = self.value
+        array = Tracer(current(), value)
+        array.memory.order = array.memory.order or kept_order(strides_in_numpy(self))
+        return array
+
+    def require_writable(self) -> None:
+        if self.recording not in current().scopes:
+            self.refresh()
+        self.memory.require_certain()
+        if self.read_only or self.is_scalar:
+            raise refuse(
+                f"cannot write to {self.read_only or 'a NumPy scalar'}",
+                "Write to a new array, such as np.copy(x), and use that from then on.",
+            )
 
     def overwrite(self, new: Tracer) -> None:
-        memory, value = self._memory, new.value
-        self.value  # noqa: B018  (a stale view cannot be written either)
-        if memory.read_only:
-            raise refuse(
-                f"cannot write to {memory.read_only}",
-                "Write to x.copy(), return that, and use it in place of x after the call.",
-            )
-        if self.recording is not current():
-            raise refuse(
-                "the function of a loop or a branch writes to an array that it closes over",
-                "Make the array a carry or an operand, write to that, and return it.",
-            )
-        if self._write_back:
-            self._write_back(new.as_array())
+        """Give every element a new value."""
+        self.require_writable()
+        value = new.value
+        if self._region is None:
+            self.memory.store(value)
         else:
-            memory.writes += 1
-            memory.last_write = source_line(user_frame())
-        self.latest, self._writes_seen = value, memory.writes
+            HANDLERS["write_region"](self.memory, self._region, new)
+            self._read, self._writes_seen = value, self.memory.writes
 
-    def reshape_in_place(self, reshaped: Value) -> None:
-        if self._memory.read_only or self._memory.has_views:
+    def become(self, reshaped: Tracer) -> None:
+        """What assigning to `.shape` does."""
+        is_argument = self.memory.argument and self._region is None
+        if is_argument or reshaped.memory is not self.memory or self.recording is not current():
             raise refuse(
-                "cannot assign to the .shape of an input, a view, or an array that has views",
+                "cannot assign to the .shape of an argument, or where that may need a copy",
                 "Write y = y.reshape(...).",
             )
-        self.latest = reshaped
+        self._region, self._read = reshaped.region, reshaped.value
+        self._writes_seen = self.memory.writes
 
     @property
     def shape(self) -> Shape:
@@ -168,6 +186,10 @@ class Tracer(NDArrayOperatorsMixin):
         return np.swapaxes(self, -1, -2)
 
     @property
+    def flat(self) -> Any:
+        return HANDLERS["__flat__"](self)
+
+    @property
     def real(self) -> Any:
         return self
 
@@ -186,9 +208,13 @@ class Tracer(NDArrayOperatorsMixin):
         return emit(op, *operands, **attrs)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(map(is_selection, (*inputs, *options.get("out", ())))):
+            return NotImplemented  # so NumPy asks the selection
         return HANDLERS[np.ufunc](ufunc, method, *inputs, **options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if any(hasattr(kind, "is_selection") for kind in types):
+            return NotImplemented
         name = f"{function.__module__.replace('numpy', 'np')}.{function.__name__}"
         return call_handler(function, name, *args, **kwargs)
 
@@ -196,9 +222,9 @@ class Tracer(NDArrayOperatorsMixin):
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"an array has no attribute {name!r}")
         if name in ("item", "tolist", "tobytes"):
-            return getattr(self._data(*_NO_NUMBER), name)
+            return getattr(self._data(*NO_NUMBER), name)
         if name not in HANDLERS and not callable(getattr(np.ndarray, name)):
-            raise refuse(f"cannot trace .{name}", ADVICE.get(name, _COMPOSE))
+            raise refuse(f"cannot trace .{name}", ADVICE.get(name, COMPOSE))
         return lambda *args, **kwargs: call_handler(name, f".{name}", self, *args, **kwargs)
 
     def __setattr__(self, name: str, new: Any) -> None:
@@ -255,22 +281,22 @@ class Tracer(NDArrayOperatorsMixin):
         return data
 
     def __bool__(self) -> bool:
-        return bool(self._data(*_NO_TRUTH))
+        return bool(self._data(*NO_TRUTH))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        return np.array(self._data(*_NO_ARRAY), dtype, copy=copy)
+        return np.array(self._data(*NO_ARRAY), dtype, copy=copy)
 
     def __int__(self) -> int:
-        return int(self._data(*_NO_NUMBER))
+        return int(self._data(*NO_NUMBER))
 
     def __index__(self) -> int:
-        return operator.index(self._data(*_NO_NUMBER))
+        return operator.index(self._data(*NO_NUMBER))
 
     def __float__(self) -> float:
-        return float(self._data(*_NO_NUMBER))
+        return float(self._data(*NO_NUMBER))
 
     def __complex__(self) -> complex:
-        return complex(self._data(*_NO_NUMBER))
+        return complex(self._data(*NO_NUMBER))
 
     def __round__(self, digits: int | None = None) -> Any:
         return round(self.item(), digits)
@@ -291,24 +317,6 @@ def _define_in_place(name: str) -> None:
 for _operator in "add sub mul matmul truediv floordiv mod pow lshift rshift and xor or".split():  # noqa: SIM905
     _define_in_place(f"__i{_operator}__")
 
-_STATE = "If the array must keep the change, pass it in, write to a .copy(), and return that."
-_NO_TRUTH = (
-    "an `if`, `while`, `and`, `or`, `max` or `min` needs a traced value's data, "
-    "which is not known until the program runs",
-    "Compute both sides and choose with np.where(condition, a, b), or use & and |. "
-    "To run only one side, use rc.cond, and for a `while`, rc.while_loop.",
-)
-_NO_ARRAY = (
-    "a plain NumPy array cannot be indexed by, filled with or made from a traced value",
-    "Write rc.asarray(W)[ids] for W[ids], rc.asarray(x) for np.asarray(x), W @ x for "
-    f"W.dot(x), and rc.asarray(np.zeros(shape)) for a new array to assign into. {_STATE}",
-)
-_NO_NUMBER = (
-    "a traced value has no data to turn into a Python number",
-    "Keep it as an array, with np.sqrt for math.sqrt and .astype for int() or float(). "
-    "To index a plain array, write rc.asarray(W)[ids].",
-)
-_COMPOSE = "Write it with the functions that the tracing page lists, or call it outside the trace."
 _SHAPED_BY_DATA = "Its shape would depend on the data. Keep the shape, with np.where(mask, x, 0)."
 ADVICE = dict.fromkeys(("nonzero", "unique", "argwhere", "compress", "extract"), _SHAPED_BY_DATA)
 
@@ -343,8 +351,8 @@ def _lifted(x: Any) -> Any:
 
 def _traced_call(key: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     if key not in HANDLERS:
-        raise refuse(f"cannot trace {name}", ADVICE.get(name.rpartition(".")[2], _COMPOSE))
-    out = kwargs.pop("out", None)
+        raise refuse(f"cannot trace {name}", ADVICE.get(name.rpartition(".")[2], COMPOSE))
+    out, began = kwargs.pop("out", None), next(CLOCK)
     if out is not None and args and isinstance(args[0], np.ndarray | list):
         args = (lift(args[0]), *args[1:])  # `out` may be the only traced argument
     try:
@@ -354,21 +362,53 @@ def _traced_call(key: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     except (TypeError, ValueError, IndexError, OverflowError) as error:
         problem = str(error).rpartition("() ")[2]
         raise refuse(f"cannot trace this call of {name}: {problem}") from None
-    return result if out is None else write_into(out, result)
+    if out is not None:
+        return write_into(out, result)
+    function = getattr(key, "__name__", str(key))
+    if function in SET_BY_HANDLER:
+        return result
+    return _as_numpys(result, function, [*args, *kwargs.values()], began)
 
 
-def write_into(out: Any, result: Tracer) -> Tracer:
+def _as_numpys(result: Any, function: str, arguments: list[Any], began: int) -> Any:
+    """A new array gets the order that NumPy's function would give it, whatever formula made it."""
+    if type(result) in (list, tuple):
+        return type(result)(_as_numpys(x, function, arguments, began) for x in result)
+    if not isinstance(result, Tracer) or result.memory.born < began or result.read_only:
+        return result
+    if not result.ndim:
+        return result
+    if sum(extent > 1 for extent in result.shape) < 2:
+        return result.stored_in(row_major(result.ndim))
+    parts = [x for item in arguments for x in (item if type(item) in (list, tuple) else [item])]
+    operands = [strides_in_numpy(x) for x in parts if isinstance(x, Tracer | np.ndarray)]
+    return result.stored_in(order_of_result(function, operands, result.shape))
+
+
+def strides_in_numpy(x: Tracer | Array) -> Region | None:
+    """None if they are not certain, and could decide the order of a result."""
+    if not isinstance(x, Tracer):
+        return Region(x.shape, x.strides)
+    certain = x.memory.order is not None or sum(extent > 1 for extent in x.shape) < 2
+    return x.region if certain else None
+
+
+def destination(x: Any) -> Tracer:
+    """An array that is about to be written."""
+    found = adopted_tracer(x) if isinstance(x, np.ndarray) else x
+    if not isinstance(found, Tracer):
+        raise refuse(*NO_DESTINATION)
+    return found
+
+
+def write_into(out: Any, result: Tracer, where: Any = True, casting: Any = "same_kind") -> Tracer:
     """What `out=` and `+=` do."""
-    if not isinstance(out, Tracer):
-        raise refuse(
-            "cannot write a traced value into a plain NumPy array",
-            "Write a = a + x instead of a += x, or start from rc.asarray(np.zeros(shape)). "
-            + _STATE,
-        )
-    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
-        raise refuse(f"cannot write {result.dtype} into {out.dtype}", "Cast it with .astype.")
-    out.overwrite(broadcast(cast(result, out.dtype), out.shape))
-    return out
+    x = destination(out)
+    if not np.can_cast(result.dtype, x.dtype, casting):
+        raise refuse(f"cannot write {result.dtype} into {x.dtype}", "Cast it with .astype.")
+    new = cast(result, x.dtype)
+    x.overwrite(broadcast(new if where is True else emit("where", where, new, x), x.shape))
+    return x
 
 
 def lift(x: Any) -> Tracer:
@@ -376,12 +416,24 @@ def lift(x: Any) -> Tracer:
     if isinstance(x, Tracer):
         return x
     if is_traced(x):
-        return lift(HANDLERS[np.stack](x))
-    recording = current()
-    for scope in recording.scopes if isinstance(x, np.ndarray) else ():
-        if (adopted := scope.adopted.tracer_for(x)) is not None:
-            return lift(adopted)
-    return Tracer(recording, recording.capture(x), is_scalar=np.isscalar(x))
+        stacked: Tracer = HANDLERS[np.stack](x)
+        return stacked.stored_in(row_major(stacked.ndim))
+    if isinstance(x, np.ndarray) and (adopted := adopted_tracer(x)) is not None:
+        return adopted
+    tracer = Tracer(current(), current().capture(x), is_scalar=np.isscalar(x))
+    tracer.memory.order = dense_order(x) if isinstance(x, np.ndarray) else row_major(tracer.ndim)
+    return tracer
+
+
+def adopted_tracer(array: Array) -> Tracer | None:
+    """The tracer that `rc.asarray` made of a plain array, if it made one."""
+    found = (scope.adopted.tracer_for(array) for scope in current().scopes)
+    return next((tracer for tracer in found if tracer is not None), None)
+
+
+def is_selection(x: Any) -> bool:
+    """Whether this is `x[mask]` for a traced mask; see `masks.py`."""
+    return hasattr(type(x), "is_selection")
 
 
 def is_traced(x: Any) -> bool:
@@ -436,6 +488,10 @@ def broadcast(x: Tracer, shape: Shape) -> Tracer:
 
 def reshape(x: Tracer, shape: Sequence[int]) -> Tracer:
     return x if x.shape == tuple(shape) else emit("reshape", x, shape=shape)
+
+
+def transpose(x: Tracer, perm: Sequence[int]) -> Tracer:
+    return x if tuple(perm) == row_major(x.ndim) else emit("transpose", x, perm=perm)
 
 
 def hollow(x: Any) -> Any:

@@ -71,22 +71,30 @@ def exact(value: Any, depth: int = MOST_DEPTH) -> Hashable:
     return kind, value, exact(fields, depth - 1)
 
 
-def flatten(tree: Any, arrays: list[Any], numbers: bool = False) -> Any:
+def flatten(
+    tree: Any, arrays: list[Any], numbers: bool = False, converted: dict[int, Any] | None = None
+) -> Any:
     """Append the tree's arrays to `arrays`, and return the rest: its skeleton.
 
-    With `numbers`, Python's numbers count as arrays too.
+    With `numbers`, Python's numbers count as arrays too. `converted` gets each object that is no
+    NumPy array but was made into one, under its position in `arrays`.
     """
     if isinstance(tree, _ARRAYS) or (numbers and type(tree) in (bool, int, float)):
         arrays.append(tree)
         return ARRAY
     if isinstance(tree, list | tuple):
-        return Branch(type(tree), None, tuple([flatten(x, arrays, numbers) for x in tree]))
+        return Branch(
+            type(tree), None, tuple([flatten(x, arrays, numbers, converted) for x in tree])
+        )
     if isinstance(tree, Mapping):
         keys = tuple([key if type(key) is str else Static(key) for key in tree])
-        return Branch(type(tree), keys, tuple([flatten(tree[k], arrays, numbers) for k in tree]))
+        children = [flatten(tree[key], arrays, numbers, converted) for key in tree]
+        return Branch(type(tree), keys, tuple(children))
     array_like = hasattr(type(tree), "__array__") or hasattr(type(tree), "__dlpack__")
     if array_like and not isinstance(tree, str):  # such as PyTorch's tensors
         warn_of_other_rules(tree)
+        if converted is not None:
+            converted[len(arrays)] = tree
         return flatten(as_array(tree), arrays)
     return Static(tree)
 

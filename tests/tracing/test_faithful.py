@@ -28,6 +28,7 @@ BYTES = np.array([200, 100], np.uint8)
         ("y = x + 1; y.flat = [1, 2, 3]", SQUARE, [[1, 2], [3, 1]]),
         ("y = x + 1; y.real = 4", SQUARE, [[4, 4], [4, 4]]),
         ("y = x + 1; y.shape = (2, 2)", np.arange(4.0), [[1, 2], [3, 4]]),
+        ("y = x + 1; row = y[0]; y.shape = (4,); row *= 5", SQUARE, [5, 10, 3, 4]),
         ("y = np.average(x, weights=np.uint8([2, 3]))", BYTES, 140),
         (
             "y = np.zeros_like(x[0], float); np.prod(x, 0, out=y)",
@@ -84,7 +85,7 @@ def test_promotion_inside_a_function(expression):
         ("y = x[np.array([True, False])]", "mask of length 2 does not fit an axis of size 4"),
         ("y = x[..., [True] * 4]", "mask of length 4 does not fit an axis of size 5"),
         ("y = x + 0; y[[True, False]] = 0", "mask of length 2"),
-        ("y = x + 0; row = y[0]; y.shape = (20,)", r"y = y\.reshape"),
+        ("y = (x + 0).T; y.shape = (20,)", r"y = y\.reshape"),
         ("x.shape = (20,)", r"y = y\.reshape"),
         ("y = x + 0; y.dtype = np.int32", r"assignment to \.dtype"),
         ("y = x.var(dtype=int)", "works in floats"),

@@ -13,6 +13,7 @@ import refcomp as rc
 
 PAGE = (Path(__file__).parents[2] / "docs" / "traps.md").read_text("utf-8")
 ROWS = re.findall(r"(?m)^\| `([^|]*)` \| ([^|]*) \|", PAGE.partition("## No message")[0])
+GLOBAL = np.ones(4)
 
 
 class Labelled:
@@ -35,6 +36,9 @@ IN_WORDS = {
         np.ma.ones(4)
     ),
     "a new shape or Python number in each call": many_labels,
+    "writing to an argument that is also a global": lambda: rc.trace(
+        lambda x: np.add(x, GLOBAL, out=x), GLOBAL
+    ),
     "a `numba.vectorize` function": lambda: rc.trace(numba.vectorize(lambda x: x), np.ones(4)),
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
 from refcomp.tracing.known import known_value
-from refcomp.tracing.recording import refuse
 from refcomp.tracing.tracer import Tracer, cast, emit, hollow, implements, lift, promote
 
 MOST_STORED_POSITIONS = 4096  # more are counted out by the program, to keep the graph small
@@ -20,20 +20,19 @@ def _sliding_window_view(
     x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
 ) -> Tracer:
     """A gather at `start + offset`. It fuses into its reader, so no window need be stored."""
-
-    def refuse_write(new: Tracer) -> None:
-        raise refuse("cannot write to sliding windows, which are read-only", "Write to a .copy().")
-
     if writeable:
         raise ValueError("the windows overlap, so they cannot be written; write to the array")
     sizes = [int(size) for size in np.atleast_1d(np.asarray(window_shape))]
     sliding_window_view(hollow(x), sizes, axis)  # NumPy checks the arguments
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
-    windows = x
+    windows, region = x, x.region
     for along, size in zip(axes, sizes, strict=True):
         index = _positions(windows.shape[along] - size + 1)[:, None] + _positions(size)
         windows = np.moveaxis(np.take(windows, index, along), along + 1, -1)
-    return lift(windows).viewing(x, refuse_write)
+        region = replace(
+            region, shape=windows.shape, strides=(*region.strides, region.strides[along])
+        )
+    return lift(windows).viewing(x, region, "sliding windows, which are read-only")
 
 
 def _positions(count: int) -> Any:

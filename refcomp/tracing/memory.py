@@ -1,0 +1,169 @@
+"""What NumPy knows of an array besides its elements: whose memory it is, and which part.
+
+A graph has no mutation, so a `Memory` holds its *current* value, and a write replaces that. A view
+is a `Region` of a memory: an offset and strides, exactly as in NumPy. However long the chain of
+slices, transposes and reshapes that made it, a write through it is one update of the memory.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from refcomp.ir import Value
+from refcomp.ir.builder import source_line, user_frame
+from refcomp.ir.types import Order, Shape, row_major, strides_of
+from refcomp.tracing.recording import Recording, current, refuse
+
+CLOCK = itertools.count()
+"""Its ticks tell a memory that a call made from one that the call was given."""
+
+
+@dataclass(frozen=True)
+class Pick:
+    """A choice among `count` positions that are `stride` apart, made by an index's data."""
+
+    index: Any = field(compare=False)  # an array, a tracer, or a traced slice
+    source: Hashable  # equal only for equal indices
+    count: int
+    stride: int
+
+
+@dataclass(frozen=True)
+class Region:
+    """Element `i, j` is at `offset + i * strides[0] + j * strides[1]`, plus what the picks add."""
+
+    shape: Shape
+    strides: tuple[int, ...]
+    offset: int = 0
+    picks: tuple[Pick, ...] = ()
+
+    def transposed(self, perm: Sequence[int]) -> Region:
+        shape, strides = (tuple(of[axis] for axis in perm) for of in (self.shape, self.strides))
+        return replace(self, shape=shape, strides=strides)
+
+    def broadcast(self, shape: Shape) -> Region:
+        kept = [s if n > 1 else 0 for n, s in zip(self.shape, self.strides, strict=True)]
+        return replace(self, shape=shape, strides=(0,) * (len(shape) - len(kept)) + tuple(kept))
+
+    def diagonal(self, first: int, second: int) -> Region:
+        """Two axes are walked together, as a new last axis."""
+        rest = self.transposed([n for n in range(len(self.shape)) if n not in (first, second)])
+        return replace(
+            self,
+            shape=(*rest.shape, min(self.shape[first], self.shape[second])),
+            strides=(*rest.strides, self.strides[first] + self.strides[second]),
+        )
+
+    def reshaped(self, shape: Shape) -> Region | None:
+        """None if no strides can give this shape, which is when NumPy's reshape copies.
+
+        >>> columns = Region((4, 3), strides=(6, 1))  # x[:, :3] of a 4 by 6 array
+        >>> columns.reshaped((2, 2, 3)).strides, columns.reshaped((12,))
+        ((12, 6, 1), None)
+        """
+        if 0 in shape:
+            return replace(self, shape=shape, strides=(0,) * len(shape))
+        runs, strides = self._runs(), []
+        left, stride = 1, 0
+        for extent in reversed(shape):
+            if left == 1 and extent > 1:
+                left, stride = runs.pop()
+            if left % extent:
+                return None
+            strides.append(stride)
+            left, stride = left // extent, stride * extent
+        return replace(self, shape=shape, strides=tuple(reversed(strides)))
+
+    @property
+    def is_contiguous(self) -> bool:
+        return [stride for _, stride in self._runs()] in ([], [1])
+
+    def _runs(self) -> list[tuple[int, int]]:
+        """The extents and strides, with neighbours merged where one continues the other."""
+        runs: list[tuple[int, int]] = []
+        for extent, stride in zip(self.shape, self.strides, strict=True):
+            if extent > 1:
+                continues = runs and runs[-1][1] == extent * stride
+                runs.append((runs.pop()[0] * extent if continues else extent, stride))
+        return runs
+
+
+class Memory:
+    """What an array and its views share."""
+
+    __slots__ = ("argument", "born", "doubt", "order", "recording", "value", "writes")
+
+    def __init__(self, recording: Recording, value: Value) -> None:
+        self.recording, self.value = recording, value
+        self.born, self.writes = next(CLOCK), 0
+        self.argument = ""
+        """Its name, if the caller will see a write."""
+        self.order: Order | None = None
+        """The order in which NumPy would store it, with no gaps. None if that is not certain."""
+        if sum(extent > 1 for extent in value.shape) < 2:
+            self.order = row_major(value.ndim)
+        self.doubt: Doubt | None = None
+
+    @property
+    def assumed_order(self) -> Order:
+        """Without a reshape, views share the same elements in any order."""
+        return self.order or row_major(self.value.ndim)
+
+    @property
+    def whole(self) -> Region:
+        return Region(self.value.shape, strides_of(self.value.shape, self.assumed_order))
+
+    def may_be_part_of(self, base: Memory) -> None:
+        base.doubt = base.doubt or Doubt(base)
+        self.doubt, self.born = base.doubt, base.born
+
+    def require_certain(self) -> None:
+        if self.doubt and self.doubt.writer not in (None, self):
+            raise refuse(
+                f"it is not certain whether this array saw the write at {self.doubt.last_write}, "
+                "because a reshape may be a view or a copy",
+                _SETTLE_IT,
+            )
+
+    def store(self, value: Value) -> None:
+        if self.recording is not current():
+            raise refuse(
+                "the function of a loop or a branch writes to an array that it closes over",
+                "Make the array a carry or an operand, write to that, and return it.",
+            )
+        if self.doubt:
+            self.doubt.note_write(self)
+        self.value = value
+        self.writes += 1
+
+
+class Doubt:
+    """Memories that NumPy may or may not share, because a reshape met strides that are not certain.
+
+    All is well until one of them is written. From then on, only that one can be used.
+    """
+
+    def __init__(self, first: Memory) -> None:
+        self.first = first
+        self.writer: Memory | None = None
+        self.last_write = ""
+
+    def note_write(self, writer: Memory) -> None:
+        first = self.first
+        if writer is not first and (first.argument or first.recording is not writer.recording):
+            raise refuse(
+                f"it is not certain whether this write reaches {first.argument or 'its base'}, "
+                "because a reshape may be a view or a copy",
+                _SETTLE_IT,
+            )
+        self.writer, self.last_write = writer, source_line(user_frame())
+        writer.doubt = None  # the others keep this one; a later reshape starts afresh
+
+
+_SETTLE_IT = (
+    "For a copy, write x.reshape(...).copy(). For a view, reshape a contiguous array: "
+    "x = x.copy() first, or pass np.ascontiguousarray(x) as the argument."
+)
