@@ -83,6 +83,14 @@ def _copy(a: Tracer, order: str = "K") -> Tracer:
     return a.stored_in(named_order(order, strides_in_numpy(a), a.ndim))
 
 
+def in_order(x: Tracer, order: str) -> Tracer:
+    """`np.asarray(x, order=order)`, for "C" or "F": a copy only if it is not stored that way."""
+    if _is_column_major(order):
+        return x if (found := in_order(x.T, "C")).memory is x.memory else lift(found.T)
+    flat = _reshaped(x, (x.size,), must_be_contiguous=True)
+    return x if flat.memory is x.memory else _reshaped(flat, x.shape)
+
+
 HANDLERS["copy"] = lambda a, order="C": copy.copy(a) if a.is_scalar else _copy(a, order)
 
 

@@ -142,16 +142,6 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> No
     return _write(x, tuple(key), values)
 
 
-@implements(np.putmask)
-def _putmask(a: Any, mask: Any, values: Any) -> None:
-    x, chosen = destination(a), cast(mask, bool)
-    if chosen.size != x.size:
-        raise ValueError("the mask and the array must be the same size")
-    if lift(values).size:
-        new = reshape(_repeated(values, x.size, x.dtype), x.shape)
-        _write(x, ..., np.where(reshape(chosen, x.shape), new, x))
-
-
 @implements("__flat__")
 class Flat:
     """`x.flat`: the elements in row-major order, to index and to assign to."""
