@@ -176,7 +176,7 @@ def signature(found, name):
             words.append("*")
         word = stars + parameter.name
         if parameter.annotation:
-            word += f": {parameter.annotation}"
+            word += f": {parameter.annotation}".replace("layout_.", "layout.")  # an import's alias
         if parameter.default is not None and not stars:
             word += f" = {parameter.default}"
         if parameter.name not in ("self", "cls"):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from refcomp.ir import Graph
+from refcomp.ir.bodies import all_graphs
 from refcomp.ir.builder import warn
 from refcomp.ir.errors import InputError
 
@@ -86,13 +87,15 @@ class KeptPrograms(Generic[Entry]):
 
 def _memory(program: Program | Graph) -> dict[int, int]:
     if isinstance(program, Graph):
-        graph, workspace, arrays = program, 0, [value.data for value in program.constants]
+        graph, workspace = program, 0
+        arrays = [value.data for each in all_graphs(program) for value in each.constants]
     else:
         graph, workspace = program.graph, program.plan.arena.size
         arrays = [v.data for nest in program.plan.nests.values() for v in nest.graph.constants]
         arrays += program.constants.values()
     blocks = {array.ctypes.data: array.nbytes for array in arrays if array is not None}
-    return {**blocks, id(program): workspace + NODE_BYTES * (1 + len(graph.nodes))}
+    nodes = sum(len(each.nodes) for each in all_graphs(graph))
+    return {**blocks, id(program): workspace + NODE_BYTES * (1 + nodes)}
 
 
 def _budget_bytes() -> int:

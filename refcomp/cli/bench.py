@@ -28,7 +28,9 @@ def bench(
     peers: Annotated[
         list[str] | None,
         typer.Option(
-            "--peer", help="onnxruntime, torch or numpy. [default: all that are installed]"
+            "--peer",
+            metavar="PEER",
+            help="onnxruntime, torch or numpy. [default: all that are installed]",
         ),
     ] = None,
     seed: Annotated[

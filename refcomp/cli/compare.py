@@ -15,6 +15,7 @@ from refcomp.cli.inputs import split_name
 from refcomp.cli.sources import protecting
 from refcomp.compiler import STAGES, Schedule, to_kernels
 from refcomp.ir import Graph
+from refcomp.ir.bodies import is_control, straightened
 from refcomp.ir.errors import InputError
 from refcomp.loops import Nest
 from refcomp.passes import DEFAULT
@@ -36,6 +37,7 @@ def compare(
         list[str] | None,
         typer.Option(
             "--schedule",
+            metavar="SCHEDULE",
             help="[KERNEL=]FILE.py:FUNCTION, from a nest to a nest. Each adds a row.",
         ),
     ] = None,
@@ -64,6 +66,9 @@ def compare(
         else:
             rows = compare_schedules(graph, arrays, chosen, **options)
     _print(rows)
+    if any(map(is_control, graph.nodes)):
+        counted = "Counts are for one trip of each loop, and for both sides of each branch."
+        print("A program with loops or branches runs on one stream." if streams else counted)
     output.write_json(json, rows)
     if not all(row["agrees"] for row in rows):
         raise typer.Exit(1)
@@ -78,7 +83,7 @@ def _own_schedule(graph: Graph, spec: str) -> dict[str, Schedule]:
     function = load_function(source)
     if not kernel:
         kernels, _ = to_kernels(graph, "cost", True, DEFAULT, {}, STAGES, lambda *_: None)
-        names = [node.name for node in kernels.nodes]
+        names = [node.name for node in straightened(kernels).nodes]
         if len(names) != 1:
             raise InputError(
                 f"say which kernel to schedule, as --schedule KERNEL={spec}. "

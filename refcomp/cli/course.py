@@ -31,7 +31,7 @@ app = typer.Typer(
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The course folder.")]
 Labs = Annotated[
-    str | None, typer.Argument(metavar="[LAB]", help="Such as 3, or 1-4,9. The default is all.")
+    str | None, typer.Argument(metavar="LAB", help="Such as 3, or 1-4,9. The default is all.")
 ]
 Seed = Annotated[int, typer.Option(min=0, help="Chooses the random cases.")]
 Timeout = Annotated[

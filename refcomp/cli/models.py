@@ -36,11 +36,13 @@ Inputs = Annotated[
     typer.Option(
         "--input",
         "-i",
+        metavar="INPUT",
         help="x=float32[4,8] for random data, [x=]FILE.npy, or FILE.npz. Any left out is random.",
     ),
 ]
 Plugins = Annotated[
-    list[Path] | None, typer.Option("--plugin", help="A Python file that defines ops. It is run.")
+    list[Path] | None,
+    typer.Option("--plugin", metavar="FILE", help="A Python file that defines ops. It is run."),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="The seed of random inputs.")]
 Threads = Annotated[

@@ -9,13 +9,15 @@ import typer
 from refcomp.cli import models, output
 from refcomp.compiler import STAGES, all_of, observers_of, to_kernels
 from refcomp.ir import Graph
+from refcomp.ir.bodies import straightened
 from refcomp.ir.errors import InputError
 from refcomp.ir.printer import to_text
 from refcomp.loops.lowering import lower_kernel
 from refcomp.passes import DEFAULT
 from refcomp.runtime.explain import describe_memory, describe_tasks
 
-OF_GRAPHS = ("input", *(function.__name__ for function in DEFAULT), "layout", "fuse")
+PASSES = tuple(function.__name__ for function in DEFAULT)
+OF_GRAPHS = ("input", *PASSES, "control", "joins", "layout", "in_place", "bodies", "fuse")
 OF_KERNELS = ("lower", "schedule", "tasks", "plan", "source", "explain")
 SETS = {"overview": ("input", "layout", "explain"), "all": OF_GRAPHS + OF_KERNELS}
 ALIASES = {
@@ -52,7 +54,7 @@ def show(
     compiles = stage not in (*OF_GRAPHS, "lower")  # if so, REFCOMP_DUMP sees the passes then
     hook = all_of(seen.__setitem__, None if compiles else observers_of(graph))
     kernels, layouts = to_kernels(graph, layout, fuse, DEFAULT, {}, STAGES, hook)
-    bodies: dict[str, Graph] = {node.name: node.attrs["body"] for node in kernels.nodes}
+    bodies: dict[str, Graph] = {x.name: x.attrs["body"] for x in straightened(kernels).nodes}
     if kernel is not None and kernel not in bodies:
         raise InputError(f"no kernel is named {kernel}. They are: {', '.join(bodies)}")
     chosen = list(bodies) if kernel is None else [kernel]
@@ -80,6 +82,10 @@ def show(
         return to_text(seen[name], weights=False)
 
     for name in SETS.get(stage, [stage]):
+        if name in OF_GRAPHS and name not in seen:
+            if stage not in SETS:
+                output.say(f"The stage {name} has nothing to do in {graph.name}.")
+            continue
         if stage in SETS:
             print(f"\n==== {name} ====")
         output.say(text(name).rstrip())

@@ -18,6 +18,7 @@ from refcomp.engine.dlpack import as_view
 from refcomp.ir import Graph
 from refcomp.ir.errors import InputError
 from refcomp.ir.inputs import bind_inputs
+from refcomp.runtime.writes import writable_arrays
 
 # None of these can change between the push and the run.
 SCALARS = (bool, int, float, complex, str, bytes, type(None), np.number, np.bool_)
@@ -38,7 +39,12 @@ def wrap(
         raise InputError(f"wrap takes a function or a Program, not a {type(fn).__name__}")
     graph = fn.graph if hasattr(fn, "graph") and isinstance(fn.graph, Graph) else None
     title = title_of(fn)
+    written = set(_writes(fn).values()) if graph else set()
     read = _positions(reads, graph)
+    if graph and reads is not None and (both := read & written):
+        name = graph.inputs[min(both)].name
+        raise InputError(f"reads lists position {min(both)}, but {title} writes to {name}")
+    read -= written
 
     def pushed(*args: Any, **options: Any) -> None:
         views = {
@@ -81,6 +87,11 @@ def title_of(fn: Any) -> str:
     return str(getattr(fn, "__name__", type(fn).__name__))
 
 
+def _writes(program: Any) -> Mapping[int, int]:
+    """From the position of each output that a Program writes in place, to that of the input."""
+    return program.plan.writes if hasattr(program, "plan") else {}
+
+
 def _positions(reads: Iterable[int] | int | None, graph: Graph | None) -> frozenset[int]:
     if reads is None:
         return frozenset(range(len(graph.inputs)) if graph else ())
@@ -96,18 +107,21 @@ def _positions(reads: Iterable[int] | int | None, graph: Graph | None) -> frozen
 
 
 def _program_call(
-    program: Callable[..., object], graph: Graph, args: Sequence[Any], options: Mapping[str, Any]
+    program: Any, graph: Graph, args: Sequence[Any], options: Mapping[str, Any]
 ) -> Callable[[], object]:
     """Check now what can be checked, so that a mistake is raised at the line that made it."""
-    count = len(graph.inputs)
-    if options or len(args) != count + len(graph.outputs):
-        names = [*(value.name for value in graph.inputs), *graph.output_names]
+    count, writes = len(graph.inputs), _writes(program)
+    separate = [name for n, name in enumerate(graph.output_names) if n not in writes]
+    if options or len(args) != count + len(separate):
+        names = [*(value.name for value in graph.inputs), *separate]
         raise InputError(
             f"{graph.name} takes its inputs and then its output arrays, by position: "
             f"{', '.join(names)}. It got {len(args) + len(options)} arguments."
         )
-    inputs, outputs = args[:count], tuple(args[count:])
+    inputs, rest = args[:count], iter(args[count:])
     bind_inputs(graph.inputs, inputs)
+    written = writable_arrays(program.plan, inputs) if writes else {}
+    outputs = tuple(written[n] if n in written else next(rest) for n in range(len(graph.outputs)))
     for name, value, out in zip(graph.output_names, graph.outputs, outputs, strict=True):
         writable = isinstance(out, np.ndarray) and out.flags.writeable
         if not writable or (out.shape, out.dtype) != (value.shape, value.dtype):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from refcomp.ir.builder import warn
 from refcomp.ir.errors import InputError
 from refcomp.ir.graph import Graph, Value
+from refcomp.ir.op import lookup
 from refcomp.ir.types import Array, inverse
 
 
@@ -64,8 +65,7 @@ def _checked(value: Value, given: Any) -> Array:
 def random_inputs(graph: Graph, seed: int = 0) -> list[Array]:
     """Seeded inputs in the graph's own orders. Integers are small, to be valid as indices."""
     rng = np.random.default_rng(seed)
-    gathers = [node for node in graph.nodes if node.op.startswith("take")]
-    extents = [node.operands[0].shape[node.attrs["axis"]] for node in gathers]
+    limit = max(1, min([8, *_index_limits(graph)]))
     arrays = []
     for value in graph.inputs:
         order = graph.order(value)
@@ -73,6 +73,35 @@ def random_inputs(graph: Graph, seed: int = 0) -> list[Array]:
         if value.dtype.kind == "f":
             drawn: Array = rng.standard_normal(shape)
         else:
-            drawn = rng.integers(0, 2 if value.dtype.kind == "b" else min([8, *extents]), shape)
+            drawn = rng.integers(0, 2 if value.dtype.kind == "b" else limit, shape)
         arrays.append(np.asarray(drawn, value.dtype).transpose(inverse(order)))
     return arrays
+
+
+def _index_limits(graph: Graph) -> Iterator[int]:
+    """For each index of a gather or a scatter, in any body, what an integer must stay below."""
+    for node in graph.nodes:
+        for attribute in node.attrs.values():
+            if isinstance(attribute, Graph):
+                yield from _index_limits(attribute)
+        if lookup(node.op).family == "gather":
+            indices = {node.attrs["axis"]: node.operands[1]}
+        elif lookup(node.op).family == "update":
+            indices = dict(zip(node.attrs.get("along", ()), node.operands[2:], strict=True))
+        else:
+            continue
+        for axis, index in indices.items():
+            yield node.operands[0].shape[axis] - _added_to(graph, index)
+
+
+def _added_to(graph: Graph, index: Value) -> int:
+    """The most that constants add to an index. For `x[t : t + 4]`, which is `t + arange(4)`, 3."""
+    added = 0
+    while node := graph.producers.get(index):
+        constants = [x.data for x in node.operands if x.data is not None and x.size]
+        if node.op == "add" and len(constants) == 1 and index.dtype.kind in "iu":
+            added += max(0, int(constants[0].max()))
+        elif node.op != "cast" and lookup(node.op).family != "view":
+            break
+        index = min(node.operands, key=lambda x: x.data is not None)
+    return added

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir import Graph, Node, Value
+from refcomp.ir.bodies import all_graphs, bodies_of
 from refcomp.ir.errors import InputError
 from refcomp.ir.names import Names
-from refcomp.ir.types import inverse
+from refcomp.ir.types import TupleType, inverse
 from refcomp.layout.orders import as_order
 from refcomp.ops import call
 
@@ -33,7 +34,10 @@ def insert_pins(graph: Graph, pins: Mapping[str, Sequence[int]]) -> Graph:
     values = {value.name: value for value in graph.values}
     outputs = dict(zip(graph.output_names, graph.outputs, strict=True))
     for name in pins:
+        if name in values and isinstance(values[name].type, TupleType):
+            raise InputError(f"cannot pin {name}, which has several results: pin one of those")
         if name not in values and name not in outputs:
+            _refuse_inside_body(graph, str(name))
             close = difflib.get_close_matches(str(name), [*values, *outputs], 1)
             hint = f"Did you mean {close[0]}?" if close else "Print the graph to see its names."
             raise InputError(f"cannot pin {name!r}: no value or output has that name. {hint}")
@@ -71,3 +75,15 @@ def insert_pins(graph: Graph, pins: Mapping[str, Sequence[int]]) -> Graph:
             values[own] = value = pinned(name, value, Value(own, value.type), origins)
         results.append(value)
     return replace(graph, nodes=tuple(nodes), outputs=tuple(results))
+
+
+def _refuse_inside_body(graph: Graph, name: str) -> None:
+    """A body's value may be given by its own name, or as `explain()` has it: `loop/value`."""
+    for node in graph.nodes:
+        bodies = [inner for body in bodies_of(node).values() for inner in all_graphs(body)]
+        is_under = bool(bodies) and name.startswith((f"{node.name}/", f"{node.name}.if_"))
+        if is_under or any(value.name == name for body in bodies for value in body.values):
+            raise InputError(
+                f"cannot pin {name!r} by name, because it is inside {node.place}. "
+                "Call rc.layout.pin(x, order) in the function of that loop or branch."
+            )

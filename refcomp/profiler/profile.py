@@ -38,6 +38,14 @@ class Row:
     gbytes_per_second: float
     fuses: Sequence[str]
     origins: Sequence[str]
+    trips: int | None = None
+    """For a kernel in a loop or a branch, how often it ran. Its time is that of all its trips."""
+
+    @property
+    def how_often(self) -> str:
+        if self.trips is None:
+            return ""
+        return {0: "never ran", 1: "1 trip"}.get(self.trips, f"{self.trips:,} trips")
 
     @property
     def ops(self) -> str:
@@ -71,7 +79,8 @@ class Profile:
             own = self._recorded["opr_footprint"].get(name, {})
             gflops, gbytes = (ms and own.get(x, 0) / ms / 1e6 for x in ("computation", "memory"))
             fuses, origins = own.get("fuses", ()), own.get("origins", ())
-            rows.append(Row(name, ms, ms and ms / total, gflops, gbytes, fuses, origins))
+            share = ms and ms / total
+            rows.append(Row(name, ms, share, gflops, gbytes, fuses, origins, own.get("trips")))
         return rows
 
     def table(self, top: int = 10) -> str:
@@ -91,7 +100,8 @@ class Profile:
             origins = list(row.origins)
             if len(origins) > MOST_ORIGINS + 1:
                 origins[MOST_ORIGINS:] = [f"and {len(origins) - MOST_ORIGINS} more"]
-            lines.append(f"{figures}  {row.name}" + (f": {row.ops}" if row.fuses else ""))
+            name = f"{row.name} ({row.how_often})" if row.how_often else row.name
+            lines.append(f"{figures}  {name}" + (f": {row.ops}" if row.fuses else ""))
             lines += [f"{'':{len(figures)}}    {origin}" for origin in origins]
         if rest := rows[top:]:
             ms, share = sum(r.milliseconds for r in rest), sum(r.share for r in rest)

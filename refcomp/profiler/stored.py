@@ -50,6 +50,8 @@ def read_profile(path: PathLike) -> dict[str, Any]:
         )
     _check(found, _SCHEMA, f"{path}: profile")
     _check(found.get("left_out", {}), {str: float}, f"{path}: profile['left_out']")
+    for name, own in found["opr_footprint"].items():
+        _check(own.get("trips", 0), float, f"{path}: profile['opr_footprint'][{name!r}]['trips']")
     for name, streams in found["device"].items():
         if not streams or any(not s["start"] <= s["kern"] <= s["end"] for s in streams.values()):
             raise FormatError(f"{path}: {printable(name)} needs a stream with start <= kern <= end")

@@ -15,7 +15,7 @@ PEER_NAMES = {"onnxruntime": "ONNX Runtime", "torch": "torch.compile", "numpy": 
 def label(row: Mapping[str, Any]) -> str:
     """A workload with its sizes. ResNet-18's one size would read as part of its name."""
     joint = ", batch " if row["workload"] == "resnet18" else " "
-    return row["workload"] + joint + "×".join(map(str, row["sizes"]))
+    return str(row["workload"]) + joint + "×".join(map(str, row["sizes"]))
 
 
 def bench_chart(rows: Sequence[Mapping[str, Any]], caption: str) -> str:

@@ -12,8 +12,9 @@ from collections.abc import Sequence
 from html import escape
 
 from refcomp.ir import Graph, Value
+from refcomp.ir.bodies import all_graphs
 from refcomp.ir.errors import InputError
-from refcomp.ir.types import inverse
+from refcomp.ir.types import TupleType, inverse
 
 __all__ = ["memory_picture"]
 
@@ -24,14 +25,16 @@ _LETTER, _ROW = 7.5, 54  # in pixels
 
 def memory_picture(graph: Graph, names: Sequence[str] | None = None, axis: int = 0) -> str:
     """An SVG of the named values, or of all of them, in the orders that `graph` gives them."""
-    known = {value.name: value for value in graph.values}
+    homes = {x: each for each in all_graphs(graph) for x in each.values}
+    arrays = [value for value in homes if not isinstance(value.type, TupleType)]
+    known = {value.name: value for value in reversed(arrays)}  # the outermost of each name
     if unknown := [name for name in names or () if name not in known]:
         raise InputError(f"graph {graph.name} has no value named {unknown[0]!r}")
-    values = list(graph.values) if names is None else [known[name] for name in names]
-    strips = [_indices(graph, value) for value in values]
+    values = arrays if names is None else [known[name] for name in names]
+    strips = [_indices(homes[value], value) for value in values]
     captions = []
     for value in values:
-        caption = f"{value.name}: {value.type} in order {graph.order(value)}"
+        caption = f"{value.name}: {value.type} in order {homes[value].order(value)}"
         if value.size > MOST_CELLS:
             caption += f", the first {MOST_CELLS} elements"
         captions.append(caption)

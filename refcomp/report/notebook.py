@@ -11,6 +11,7 @@ from html import escape
 from refcomp.ir import Graph
 from refcomp.loops import Nest
 from refcomp.profiler import Profile
+from refcomp.report.boxes import boxes_of
 from refcomp.report.passes import describe_boxes
 from refcomp.report.placement import HEIGHT, WIDTH, place
 
@@ -26,13 +27,15 @@ def register() -> None:
 
 
 def graph_html(graph: Graph) -> str:
-    if len(graph.inputs) + len(graph.nodes) > MOST_BOXES:
+    if len(boxes_of(graph)) > MOST_BOXES:
         return f"<p>{escape(repr(graph))}: too many to draw here. Use rc.report.explorer.</p>"
     placed = place(graph)
     shapes = [f'<path d="{d}" fill="none" stroke="currentColor"/>' for *_, d in placed.edges]
     for box, (x, y) in zip(describe_boxes(graph), placed.centres, strict=True):
         tint = {"input": "#999999", "op": "#0072b2", "output": "#e69f00"}[box["role"]]
-        shape = box["type"][box["type"].index("[") :][: 26 - len(box["label"])]
+        tint = "#009e73" if box["within"] else tint
+        shape = "" if box["shape"] is None else box["type"][box["type"].index("[") :]
+        shape = shape[: 26 - len(box["label"])]
         shapes.append(
             f'<g><title>{escape(box["text"])}</title><rect x="{x - WIDTH // 2}" '
             f'y="{y - HEIGHT // 2}" width="{WIDTH}" height="{HEIGHT}" rx="8" fill="{tint}" '
@@ -64,8 +67,9 @@ def profile_html(profile: Profile) -> str | None:
     for row in rows[:MOST_ROWS]:
         bar = f"linear-gradient(to right,#e69f0080 {row.share:.1%},transparent 0)"
         origins = "<br>".join(map(escape, row.origins[:3]))
+        name = f"{row.name} ({row.how_often})" if row.how_often else row.name
         lines.append(
-            f"<tr><td {_LEFT}>{escape(row.name)}</td><td>{row.milliseconds:.3f}</td>"
+            f"<tr><td {_LEFT}>{escape(name)}</td><td>{row.milliseconds:.3f}</td>"
             f'<td style="background:{bar};min-width:6em">{row.share:.1%}</td>'
             f"<td>{row.gflops:.1f}</td><td>{row.gbytes_per_second:.1f}</td>"
             f"<td {_LEFT}>{escape(row.ops)}</td><td {_LEFT}><code>{origins}</code></td></tr>"

@@ -7,7 +7,6 @@ users' text into the page only as text nodes, so that no name can become markup.
 from __future__ import annotations
 
 import json
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from html import escape
@@ -16,13 +15,16 @@ from string import Template
 from typing import TYPE_CHECKING, Any
 
 from refcomp.ir import Graph
+from refcomp.ir.bodies import all_graphs, straightened
 from refcomp.ir.errors import InputError
+from refcomp.ops.control import WHILE_LOOP
 from refcomp.profiler import Peaks, Profile
 from refcomp.profiler.footprints import parts
 from refcomp.report import placement
 from refcomp.report.passes import describe_passes
 from refcomp.report.timing import describe_times
-from refcomp.runtime.explain import describe_tasks, schedule_code
+from refcomp.runtime.explain import describe_tasks, launches_by_kernel, schedule_code, why_its_order
+from refcomp.runtime.explain_flow import MemoryFacts, loop_facts, why_it_ends
 
 if TYPE_CHECKING:
     from refcomp.runtime.program import Program
@@ -60,7 +62,7 @@ def page(
         "box": [placement.WIDTH, placement.HEIGHT],
         "untangled": placement.has_library(),
         **describe_passes(passes),
-        **(_decisions(program) if program else {"kernels": {}, "orders": {}}),
+        **(_decisions(program) if program else {"kernels": {}, "repeats": {}, "orders": {}}),
         "times": times,
         "peaks": peaks and asdict(peaks),
     }
@@ -75,23 +77,30 @@ def page(
 
 def _decisions(program: Program) -> dict[str, Any]:
     """What `explain()` prints, with each kernel's loops and code."""
-    plan, kernels = program.plan, {}
-    launches = defaultdict(list)
-    for launch in plan.launches:
-        launches[launch.kernel].append(describe_tasks(launch))
-    for node in plan.graph.nodes:
-        nest = plan.nests[node.name]
-        kernels[node.name] = {
-            "members": [[inner.name, inner.op] for inner in parts(node)],
-            "reason": node.attrs["reason"],
-            "tasks": launches[node.name],
-            "schedule": schedule_code(node.name, nest),
-            "loops": str(nest),
-            "source": program.kernel_source(node.name),
-        }
-    orders = {x.name: (str(plan.graph.order(x.result)), "it is a copy") for x in plan.graph.nodes}
-    orders |= {name: (str(x.order), x.reason) for name, x in program.layouts.items()}
-    return {"kernels": kernels, "orders": orders}
+    plan, layouts = program.plan, program.layouts
+    launches, memory = launches_by_kernel(plan), MemoryFacts(plan, layouts)
+    kernels, loops = {}, {}
+    orders = {name: (str(x.order), x.reason) for name, x in layouts.items()}
+    for graph in all_graphs(plan.graph):
+        for node in graph.nodes:
+            if node.op == WHILE_LOOP:
+                inside = straightened(node.attrs["body"]).nodes
+                facts = [fact for fact in loop_facts(node) if fact[0] != "from"]
+                loops[node.name] = {"facts": facts, "kernels": [x.name for x in inside]}
+            if node.op != "kernel":
+                continue
+            nest = plan.nests[node.name]
+            kernels[node.name] = {
+                "members": [[inner.name, inner.op] for inner in parts(node)],
+                "reason": why_it_ends(node, None if graph is plan.graph else graph),
+                "facts": list(memory.of(node, launches[node.name])),
+                "tasks": [describe_tasks(launch) for launch in launches[node.name]],
+                "schedule": schedule_code(node.name, nest),
+                "loops": str(nest),
+                "source": program.kernel_source(node.name),
+            }
+            orders[node.name] = str(graph.order(node.result)), why_its_order(node, layouts)
+    return {"kernels": kernels, "repeats": loops, "orders": orders}
 
 
 def _asset(name: str) -> str:

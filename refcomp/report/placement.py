@@ -14,6 +14,7 @@ from typing import TypeAlias
 
 from refcomp.extras import require_extra
 from refcomp.ir import Graph
+from refcomp.report.boxes import boxes_of
 
 WIDTH, HEIGHT = 208, 46  # of a box, in pixels
 COLUMN, LAYER = 240, 76  # from one box's centre to the next
@@ -25,7 +26,7 @@ Edge: TypeAlias = tuple[int, int]
 
 @dataclass(frozen=True)
 class Placement:
-    """Boxes are numbered with the graph's inputs first, then its nodes. Constants have none."""
+    """Boxes are numbered as `boxes_of` lists them."""
 
     centres: tuple[Point, ...]
     edges: tuple[tuple[int, int, str], ...]  # from, to, and the SVG path
@@ -38,9 +39,9 @@ def has_library() -> bool:
 
 
 def place(graph: Graph) -> Placement:
-    number = {v: n for n, v in enumerate([*graph.inputs, *(x.result for x in graph.nodes)])}
-    edges = [(number[v], number[x.result]) for x in graph.nodes for v in x.operands if v in number]
-    return _place(len(number), tuple(dict.fromkeys(edges)), has_library())
+    boxes = boxes_of(graph)
+    edges = [(source, n) for n, box in enumerate(boxes) for source in box.sources]
+    return _place(len(boxes), tuple(dict.fromkeys(edges)), has_library())
 
 
 @functools.lru_cache(maxsize=16)  # many passes leave the edges as they were

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any, TypeAlias
 
+from refcomp.ir.bodies import straightened
 from refcomp.profiler import Profile
 from refcomp.profiler.sections import graph_of
 from refcomp.streams import Span, read_durations, simulate
@@ -29,7 +30,8 @@ def describe_times(profile: Profile) -> dict[str, Any]:
         own = document["opr_footprint"].get(row.name, {})
         heat = bisect_right(percentiles, row.milliseconds) if row.milliseconds else 0
         counted = {key: own.get(key, 0) for key in ("computation", "memory")}
-        described.append({**asdict(row), **counted, "ops": row.ops, "heat": heat})
+        words = {"ops": row.ops, "how_often": row.how_often}
+        described.append({**asdict(row), **counted, **words, "heat": heat})
     return {
         **{key: document[key] for key in ("name", "engine", "runs", "seconds")},
         "rows": described,
@@ -44,9 +46,12 @@ def _predicted(source: Any, durations: Mapping[str, float]) -> list[dict[str, An
     """What these durations should add up to, if launching and waiting cost nothing."""
     if (graph := graph_of(source)) is None:
         return []
+    plan = getattr(source, "plan", None)
+    if plan and plan.flow:  # it can only have one stream
+        sequential = simulate(straightened(graph), durations).sequential
+        return [_timeline("On one stream", {"": _bars(sequential)})]
     timings = simulate(graph, durations)
     timelines = [_timeline("On one stream", {"": _bars(timings.sequential)})]
-    plan = getattr(source, "plan", None)
     if plan and any(plan.streams.stream.values()):
         lanes = defaultdict(list)
         for bar in _bars(earliest(plan.streams.after, durations)):

@@ -4,50 +4,80 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 
-from refcomp.ir import Node
+from refcomp.ir import Graph, Node
 from refcomp.ir.printable import printable
 from refcomp.layout import Layouts
 from refcomp.loops import Nest, Target
 from refcomp.loops.emit.routine import task_slice
+from refcomp.ops.control import WHILE_LOOP
+from refcomp.passes.in_place import overwritten
 from refcomp.plan import Launch, Plan
+from refcomp.plan.flow import Flow, Repeat
+from refcomp.runtime.explain_flow import Fact, MemoryFacts, loop_facts, offsets, why_it_ends
 
 MOST_TASKS_LISTED = 8
 
 
 def explain(plan: Plan, layouts: Layouts, target: Target) -> str:
-    launches = defaultdict(list)
-    for launch in plan.launches:
-        launches[launch.kernel].append(launch)
     kernels, threads = _count(len(plan.kernels), "kernel"), _count(target.threads, "thread")
     lines = [
         f"{plan.graph.name}: {kernels} for {target.lanes} lanes and {threads}, "
         f"in a workspace of {plan.arena.size:,} bytes"
     ]
-    for node in plan.kernels:
-        lines += ["", f"kernel {node.name}: {node.result.type}"]
-        facts = _facts(node, plan, layouts)
-        facts += [("chose", str(choice)) for choice in plan.nests[node.name].choices]
-        facts += [("runs", describe_tasks(launch)) for launch in launches[node.name]]
-        lines += [f"  {label:<9}{text}".rstrip() for label, text in facts]
-        code = schedule_code(node.name, plan.nests[node.name])
-        lines += ["  schedule", *(f"  {'':<9}{line}" for line in code.split("\n"))]
-    return "\n".join(map(printable, lines))
+    if plan.flow:
+        lines.append(
+            "Scans and branches are lowered to loops. A program with loops has one stream."
+        )
+    launches, memory = launches_by_kernel(plan), MemoryFacts(plan, layouts)
+
+    def block(graph: Graph) -> Iterator[str]:
+        for node in graph.nodes:
+            if node.op == WHILE_LOOP:
+                yield from ("", f"loop {node.name}", *_labelled(loop_facts(node)))
+                yield from (line and f"  {line}" for line in block(node.attrs["body"]))
+            elif node.op == "kernel":
+                facts = _facts(node, graph, plan, layouts)
+                facts += memory.of(node, launches[node.name])
+                facts += [("chose", str(choice)) for choice in plan.nests[node.name].choices]
+                facts += [("runs", describe_tasks(launch)) for launch in launches[node.name]]
+                yield from ("", f"kernel {node.name}: {node.result.type}", *_labelled(facts))
+                code = schedule_code(node.name, plan.nests[node.name])
+                yield from ("  schedule", *(f"  {'':<9}{line}" for line in code.split("\n")))
+
+    return "\n".join(map(printable, [*lines, *block(plan.graph)]))
+
+
+def launches_by_kernel(plan: Plan) -> dict[str, list[Launch]]:
+    launches = defaultdict(list)
+    for launch in plan.launches:
+        launches[launch.kernel].append(launch)
+    return launches
 
 
 def _count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
-def _facts(node: Node, plan: Plan, layouts: Layouts) -> list[tuple[str, str]]:
+def _labelled(facts: list[Fact]) -> list[str]:
+    return [f"  {label:<9}{text}".rstrip() for label, text in facts]
+
+
+def _facts(node: Node, graph: Graph, plan: Plan, layouts: Layouts) -> list[Fact]:
     facts = [("fuses", ", ".join(inner.op for inner in node.attrs["body"].nodes))]
     facts += [("from", origin) for origin in node.origins]
-    facts += [("ends", f"because {node.attrs['reason']}")]
-    why = layouts[node.name].reason if node.name in layouts else "it is a copy"
-    facts += [("order", f"{plan.graph.order(node.result)}: {why}")]
+    facts += [("ends", f"because {why_it_ends(node, None if graph is plan.graph else graph)}")]
+    facts += [("order", f"{graph.order(node.result)}: {why_its_order(node, layouts)}")]
     if any(plan.streams.stream.values()):
         facts.append(("stream", str(plan.streams.stream[node.name])))
     return facts
+
+
+def why_its_order(kernel: Node, layouts: Layouts) -> str:
+    if overwritten(kernel):
+        return "that of the memory that it overwrites"
+    return layouts[kernel.name].reason if kernel.name in layouts else "it is a copy"
 
 
 def describe_tasks(launch: Launch) -> str:
@@ -73,11 +103,24 @@ def describe_memory(plan: Plan) -> str:
     lines = [
         f"arena: {plan.arena.size:,} bytes, of which at most {plan.arena.peak_live:,} are live"
     ]
-    for n, launch in enumerate(plan.launches):
-        tasks = _count(launch.tasks, "task")
-        after = f", after {', '.join(map(str, launch.after))}" if launch.after else ""
-        lines.append(f"launch {n}: {launch.kernel}, {tasks} on stream {launch.stream}{after}")
-        for slot in launch.args:
-            place = f" at {plan.arena.offsets[slot.name]:,}" if slot.kind == "temporary" else ""
-            lines.append(f"  {slot.name}: {slot.type}, {slot.kind}{place}")
+    written = {plan.inputs[position] for position in plan.writes.values()}
+
+    def block(flow: Flow) -> Iterator[str]:
+        for step in flow:
+            if isinstance(step, Repeat):
+                yield f"loop {step.name}: while {step.flag.name}"
+                yield from (f"  {line}" for line in block(step.body))
+                continue
+            launch = plan.launches[step]
+            tasks = _count(launch.tasks, "task")
+            after = f", after {', '.join(map(str, launch.after))}" if launch.after else ""
+            yield f"launch {step}: {launch.kernel}, {tasks} on stream {launch.stream}{after}"
+            for slot in dict.fromkeys(launch.args):
+                place = f" at {plan.arena.offsets[slot.name]:,}" if slot.kind == "temporary" else ""
+                kind = "written input" if slot in written else slot.kind
+                yield f"  {slot.name}: {slot.type}, {kind}{place}"
+            if moves := offsets(launch):
+                yield f"  it runs shared code, at {moves}"
+
+    lines += block(plan.flow or tuple(range(len(plan.launches))))
     return "\n".join(map(printable, lines))

@@ -106,7 +106,7 @@ class Program:
                 announce("run_start", self, time=started)
                 failed = self._walk(workspace, self._workers, launcher.clock_address())
                 if not failed:
-                    replay(self, self.plan, workspace, started)
+                    replay(self, self.plan, workspace, started, self._workers)
             else:
                 failed = self._walk(workspace, self._workers)
             if failed:
@@ -123,7 +123,7 @@ class Program:
         return results[0] if len(results) == 1 else tuple(results)
 
     def __repr__(self) -> str:
-        return f"<Program {self.graph.name}: {len(self.graph.nodes)} kernels>"
+        return f"<Program {self.graph.name}: {len(self.plan.kernels)} kernels>"
 
     def __deepcopy__(self, memo: Any = None) -> Program:
         return self  # its tables hold addresses, which a copy would leave pointing here

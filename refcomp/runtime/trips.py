@@ -154,13 +154,3 @@ class Trips:
 
 def _work(stage: Stage) -> int:
     return min(stage.work * (64 if stage.sorts else 1), WORK_PER_VISIT)
-
-
-def lay_trips_end_to_end(w: Workspace, started: float) -> None:
-    """For a profile: give each task one stretch of time, as long as all its trips together."""
-    now = round(started * 1e9)
-    for _, count, first in w.launches[:, :3].tolist():
-        spent = w.totals[first : first + count, 1]
-        w.tasks[first : first + count, 2] = now
-        w.tasks[first : first + count, 3] = now + spent
-        now += int(spent.max())

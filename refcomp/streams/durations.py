@@ -10,6 +10,8 @@ from numbers import Real
 from typing import Any, Protocol, TypeAlias
 
 from refcomp.disk import PathLike, read_text
+from refcomp.ir import Graph
+from refcomp.ir.bodies import bodies_of, is_control, straightened
 from refcomp.ir.errors import FormatError, InputError
 from refcomp.text.json_form import parse_json
 
@@ -32,6 +34,20 @@ def read_durations(source: Durations) -> dict[str, float]:
         return _durations(parse_json(read_text(source), os.fspath(source)))
     except InputError as error:
         raise FormatError(f"{source}: {error}") from None
+
+
+def with_loops(graph: Graph, durations: Mapping[str, float]) -> dict[str, float]:
+    """A loop with no duration of its own takes that of its kernels, and a projection none.
+
+    A kernel's duration is that of all its trips, as a profile gives it.
+    """
+    found = dict(durations)
+    for node in filter(is_control, graph.nodes):
+        inside = [x for body in bodies_of(node).values() for x in straightened(body).nodes]
+        known = [durations[x.name] for x in inside if x.op == "kernel" and x.name in durations]
+        if known or not inside:
+            found.setdefault(node.name, sum(known, 0.0))
+    return found
 
 
 def _durations(table: Any) -> dict[str, float]:

@@ -14,7 +14,7 @@ from typing import TypeAlias
 from refcomp.ir import Graph, Value
 from refcomp.ir.errors import InputError
 from refcomp.passes.in_place import overwritten
-from refcomp.streams.durations import Durations, read_durations
+from refcomp.streams.durations import Durations, read_durations, with_loops
 
 # For each op, the ops that must end before it starts. The keys are in dependency order.
 Waits: TypeAlias = Mapping[str, Sequence[str]]
@@ -58,7 +58,7 @@ class Timings:
 
 def simulate(graph: Graph, durations: Durations) -> Timings:
     """Predict a graph's run from its ops' durations, in any form that `read_durations` takes."""
-    waits, cost = dependencies(graph), read_durations(durations)
+    waits, cost = dependencies(graph), with_loops(graph, read_durations(durations))
     sequential, clock = {}, 0.0
     for position, name in enumerate(waits, 1):
         sequential[name] = Span(clock, cost.get(name, 0.0), position)

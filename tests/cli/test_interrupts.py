@@ -9,14 +9,17 @@ import pytest
 
 # Python imports `sitecustomize` first. This one presses Ctrl-C as a chosen function is entered.
 PRESS = """
-import signal, sys
+import signal, sys, threading
 
 def watch(frame, event, _):
     module = str(frame.f_globals.get("__name__"))
     if event == "call" and f"{{module}}:{{frame.f_code.co_name}}" == {moment!r}:
         if {after!r} in sys.modules:
             sys.setprofile(None)
-            signal.raise_signal(signal.SIGINT)
+            if {delay}:
+                threading.Timer({delay}, signal.raise_signal, [signal.SIGINT]).start()
+            else:
+                signal.raise_signal(signal.SIGINT)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # even if the tests run in the background
 sys.setprofile(watch)
@@ -31,6 +34,11 @@ class Dropped:
 def f(x):
     return x + 1
 
+def endless(x):
+    import refcomp as rc
+
+    return rc.while_loop(lambda x: x[0] == x[0], lambda x: -x, x)
+
 def in_a_destructor(x):
     Dropped()
     return x + 1
@@ -43,8 +51,8 @@ def turned_into_an_error(x):
 """
 
 
-def assert_ends_cleanly(folder, function="f", moment="", after="refcomp", program=None):
-    (folder / "sitecustomize.py").write_text(PRESS.format(moment=moment, after=after))
+def assert_ends_cleanly(folder, function="f", moment="", after="refcomp", program=None, delay=0):
+    (folder / "sitecustomize.py").write_text(PRESS.format(moment=moment, after=after, delay=delay))
     (folder / "model.py").write_text(MODEL)
     (temporary := folder / "tmp").mkdir()
     done = subprocess.run(
@@ -61,6 +69,7 @@ def assert_ends_cleanly(folder, function="f", moment="", after="refcomp", progra
         },
         capture_output=True,
         text=True,
+        timeout=300,
     )
     said = [line for line in done.stderr.splitlines() if line and not line.startswith("compiling")]
     assert (done.returncode, said) == (130, [])
@@ -97,3 +106,7 @@ def test_a_library_user_keeps_their_own_ctrl_c():
         "assert signal.getsignal(signal.SIGINT) is signal.default_int_handler"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_in_an_endless_loop(tmp_path):
+    assert_ends_cleanly(tmp_path, "endless", "refcomp.runtime.trips:walk", delay=0.2)

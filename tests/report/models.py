@@ -39,3 +39,17 @@ def awkward_graph():
 
 def data_of(page):
     return json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
+
+
+START, ROWS = np.ones(4, "f4"), np.ones((5, 4), "f4")
+
+
+def nested(h, xs):
+    """A branch in a scan, of which one side never runs on `START` and `ROWS`, and a while loop."""
+
+    def step(h, x):
+        h = rc.cond(h.max() > 100, np.sqrt, lambda h: h + x, h)
+        return h, h
+
+    h, rows = rc.scan(step, h, xs)
+    return rc.while_loop(lambda h: h.max() > 1, lambda h: h / 2, h), rows

@@ -18,7 +18,7 @@ from refcomp.report import explorer
 from tests.profiler.test_files import FIXTURE
 from tests.profiler.test_megengine import SECTIONS
 from tests.profiler.test_profile import pretend
-from tests.report.models import AWKWARD, awkward_graph, layer, twins
+from tests.report.models import AWKWARD, ROWS, START, awkward_graph, layer, nested, twins
 from tests.report.test_page import chain, filtered
 
 pytestmark = pytest.mark.extras
@@ -370,3 +370,17 @@ def test_minilm_is_under_five_megabytes(visit, tmp_path):
     for step, (_, graph) in zip(page.locator("#passes button").all(), profile.passes, strict=True):
         step.click()
         assert page.locator(".node").count() == len(graph.inputs) + len(graph.nodes)
+
+
+def test_loops_show_their_bodies_and_trips(visit):
+    with rc.profile() as profile:
+        rc.compile(rc.trace(nested, START, ROWS))(START, ROWS)
+    page = visit(profile)
+    assert "never ran" in node(page, "scan/cond.if_true/result.new").text_content()
+    assert "each bar is all of a kernel's trips" in page.inner_text("#measured")
+    page.locator('#hottest .link[data-name="scan/trip.new"]').click()
+    assert "5 trips" in page.inner_text("#details")
+    page.locator('#details .link[data-name="scan"]').click()
+    assert "It repeats for 5 trips" in page.inner_text("#details")
+    page.locator("#passes button").first.click()
+    assert node(page, "scan/cond.if_true/sqrt").locator(".within").count() == 1

@@ -134,10 +134,9 @@ def choose_memory_bound(scheduler: Scheduler, loops: Loops) -> MemoryBoundChoice
     strategy = scheduler.choose(stage, "strategy", best, reasons[best], among=reasons)
     terms = None
     if stage.reduction and stage.reduction.merge == "add" and not loops.ordered:
-        count = scheduler.extent(*loops.reducing)
-        if vector.value in loops.reducing:
-            count = ceil_div(count, width.value)  # each lane has a total of its own
-        terms = scheduler.choose_terms_per_block(stage, count, scheduler.heuristics.sum_terms)
+        count, most = scheduler.extent(*loops.reducing), scheduler.heuristics.sum_terms
+        lanes = width.value if vector.value in loops.reducing else 1
+        terms = scheduler.choose_terms_per_block(stage, count, most, lanes)
     return MemoryBoundChoices(vector, width, strategy, scheduler.choose_parallel(stage), terms)
 
 

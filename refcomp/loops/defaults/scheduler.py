@@ -72,9 +72,14 @@ class Scheduler:
         reason = f"{work:,} operations are worth sharing among {self.target.threads} threads"
         return self.choose(stage, "parallel", True, reason)
 
-    def choose_terms_per_block(self, stage: Stage, terms: int, most: int) -> Choice[int]:
+    def choose_terms_per_block(
+        self, stage: Stage, terms: int, most: int, lanes: int = 1
+    ) -> Choice[int]:
+        """If a vector runs along the terms, each of its `lanes` has blocks of its own."""
         if terms <= most:
-            reason = f"all {terms:,} terms fit in one block"
+            reason = f"all {terms:,} terms fit in one block" if terms != 1 else "there is one term"
+        elif terms <= most * lanes:
+            reason = f"each of {lanes} lanes sums its share of {terms:,} terms in one block"
         else:
             reason = f"{terms:,} terms are summed in blocks, to bound the rounding error"
         return self.choose(stage, "terms_per_block", most, reason)

@@ -94,7 +94,7 @@ function drawHottest(most = FIRST_ROWS) {
       "tr",
       { "data-name": row.name },
       cell(swatch(row.heat)),
-      cell([link(row.name), html("small", {}, row.ops)]),
+      cell([link(row.name), html("small", {}, row.how_often && `${row.how_often}: `, row.ops)]),
       cell(duration(row.milliseconds)),
       cell(percent(row.share)),
       cell(rate(row.gflops), "wide"),
@@ -177,6 +177,10 @@ function drawCharts() {
   const end = Math.max(1e-6, ...[...predicted, ...measured].map((timeline) => timeline.end));
   byId("predicted").hidden = predicted.length === 0;
   if (predicted.length) drawTimelines("predicted", predicted, end);
+  if (data.times.rows.some((row) => row.trips !== null)) {
+    byId("measured").querySelector(".note").textContent =
+      "Totals, not the order of events: each bar is all of a kernel's trips. A thin line is launching and waiting.";
+  }
   drawTimelines("measured", measured, end);
   drawRoofline();
 }

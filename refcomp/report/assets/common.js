@@ -7,6 +7,7 @@ const data = JSON.parse(byId("data").textContent);
 const state = { pass: data.passes.length - 1, chosen: null, tab: "node" };
 
 const kernels = new Map(Object.entries(data.kernels));
+const repeats = new Map(Object.entries(data.repeats)); // the loops of a program
 const orders = new Map(Object.entries(data.orders));
 const rows = new Map((data.times?.rows ?? []).map((row) => [row.name, row]));
 const leftOut = new Set(data.times?.left_out ?? []); // by --only-waits-and-copies

@@ -17,8 +17,8 @@ function textWidth(text, size) {
 function drawNode(box, [x, y], change) {
   const row = rows.get(box.name);
   const timed = row && state.pass === passes.length - 1;
-  const shape = box.type.slice(box.type.indexOf("[") + 1, -1).replaceAll(",", "×");
-  const time = timed && duration(row.milliseconds);
+  const shape = box.shape?.join("×") ?? "";
+  const time = timed && (row.trips === 0 ? row.how_often : duration(row.milliseconds));
   const asides = !timed ? [shape] : row.heat ? [`${HEATS[row.heat]} · ${time}`, time] : [time];
   const room = WIDTH - 24 - textWidth(box.label, "600 15px");
   const aside = asides.find((text) => textWidth(text, "12px") < room);
@@ -33,6 +33,7 @@ function drawNode(box, [x, y], change) {
     },
     svg("title", {}, `${box.name}: ${box.type}`),
     svg("rect", { width: WIDTH, height: HEIGHT, rx: box.role === "input" ? 16 : 8 }),
+    box.within && svg("path", { class: "within", d: `M-6 4V${HEIGHT - 4}` }),
     svg("text", { class: "label", x: 10, y: 20 }, box.label),
     aside && svg("text", { class: "aside", x: WIDTH - 10, y: 20 }, aside),
     svg("text", { class: "name", x: 10, y: 37 }, box.short),
@@ -67,11 +68,11 @@ function drawGraph() {
     list.filter((box) => marks.has(box.name)).map((box) => tick(box.name, "marked")),
     html("b", {}),
   );
-  drawLegend(list.some((box) => marks.has(box.name)));
+  drawLegend(list.some((box) => marks.has(box.name)), list.some((box) => box.within));
   search();
 }
 
-function drawLegend(marked) {
+function drawLegend(marked, hasBodies) {
   const steps = data.times?.percentiles ?? [];
   const entry = (...words) => html("span", {}, words);
   fill(
@@ -79,6 +80,7 @@ function drawLegend(marked) {
     steps.length > 0 && entry(swatch(0), HEATS[0]),
     steps.map((ms, n) => ms !== steps[n + 1] && entry(swatch(n + 1), `${HEATS[n + 1]}: from ${duration(ms)}`)),
     leftOut.size > 0 && entry("Dotted: left out of the profile"),
+    hasBodies && entry(html("span", { class: "swatch within" }), "inside a loop or a branch"),
     marked && entry(`${MARKS.added} added, ${MARKS.changed} changed`),
     !marked && html("span", { class: "wide" }, "Ctrl-scroll zooms"),
     !data.untangled && entry('For fewer crossings: pip install ".[explorer]"'),

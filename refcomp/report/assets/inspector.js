@@ -2,6 +2,13 @@
 
 const TOKENS = /(#.*|"(?:[^"\\\n]|\\.)*"|\b(?:def|for|in|if|else|while|return|lambda)\b)/;
 
+const INPUTS = {
+  input: "an input",
+  carry: "a carry, which each trip hands to the next",
+  row: "one row of an array for each trip",
+  capture: "a value from outside the body",
+};
+
 function code(text, kind = "") {
   const colour = (word) => ({ "#": "comment", '"': "string" })[word[0]] ?? "keyword";
   const words = text.trimEnd().split(TOKENS);
@@ -20,6 +27,7 @@ function describeTime(row) {
     "dl",
     { class: "figures" },
     figure([swatch(row.heat), duration(row.milliseconds)], `${percent(row.share)} of the time${rank}`),
+    row.trips !== null && figure(row.how_often, row.trips ? `${duration(row.milliseconds / row.trips)} each` : "in this run"),
     row.computation > 0 && figure(`${digits(row.gflops)} GFLOP/s`, amount(row.computation, "FLOP")),
     row.memory > 0 && figure(`${digits(row.gbytes_per_second)} GB/s`, amount(row.memory, "B")),
   );
@@ -39,6 +47,14 @@ function describeFusion(name) {
   ];
 }
 
+const sentences = (facts) => facts.map(([verb, rest]) => say(`It ${verb} ${rest}.`));
+
+function describeLoop({ facts, kernels: inside }) {
+  const share = inside.reduce((total, name) => total + (rows.get(name)?.share ?? 0), 0);
+  const time = rows.size > 0 && leftOut.size === 0 ? `, with ${percent(share)} of the time` : "";
+  return [say(`It holds ${count(inside.length, "kernel")}${time}.`), sentences(facts)];
+}
+
 function describeNode(name) {
   const box = passes[state.pass].boxes.get(name);
   const [kernel, row, order] = [kernels.get(homeOf(name)), rows.get(homeOf(name)), orders.get(name)];
@@ -51,14 +67,16 @@ function describeNode(name) {
       html(
         "details",
         shown === 1 ? { open: "" } : {},
-        html("summary", {}, `In the graph: ${box.role === "input" ? "an input" : count(shown, "op")}`),
+        html("summary", {}, `In the graph: ${box.role === "input" ? INPUTS[box.label] : count(shown, "op")}`),
         plain(box.text, shown === 1 ? "wraps" : ""),
       ),
     ),
     gone && step("Removed", say(`The ${gone.title} pass removes it. ${gone.about}`)),
-    order && step("Layout", say("Its axes are stored in the order ", html("code", {}, order[0]), `: ${order[1]}.`)),
+    repeats.has(name) && step("Loop", describeLoop(repeats.get(name))),
+    order && box.shape && step("Layout", say("Its axes are stored in the order ", html("code", {}, order[0]), `: ${order[1]}.`)),
     kernel && [
       step("Fusion", describeFusion(name)),
+      kernel.facts.length > 0 && step("Writes, copies and shared code", sentences(kernel.facts)),
       step(
         "Loops",
         code(kernel.loops),
@@ -76,6 +94,7 @@ function describeNode(name) {
   return [
     html("h2", {}, breakable(name)),
     note(box.type, box.role === "output" && ", a result", row && row.name !== name && ". The figures are its kernel's."),
+    box.within && note("It is inside ", link(box.within), "."),
     row && describeTime(row),
     leftOut.has(homeOf(name)) && note("It neither waits nor copies, so the profile leaves it out."),
     html("ol", { class: "trail" }, trail),
