@@ -22,7 +22,7 @@ def bench(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[WORKLOAD]...", help=f"Any of: {', '.join(STANDARD_SIZES)}. [default: all]"
+            metavar="WORKLOAD", help=f"Any of: {', '.join(STANDARD_SIZES)}. [default: all]"
         ),
     ] = None,
     peers: Annotated[

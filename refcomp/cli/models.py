@@ -22,7 +22,7 @@ from refcomp.ir.errors import FormatError, InputError
 from refcomp.ir.inputs import bind_inputs, random_inputs
 from refcomp.ir.types import Array, order_of
 from refcomp.scripts import blaming_script, load_function, load_script
-from refcomp.tracing import trace
+from refcomp.tracing.trace import Call
 
 Model = Annotated[
     str,
@@ -74,10 +74,17 @@ def open_model(
     model: str, inputs: Sequence[str] | None = None, plugins: Sequence[Path] | None = None
 ) -> tuple[Graph, dict[str, Array]]:
     """The graph that a command's arguments name, and the arrays that files give for its inputs."""
+    return open_with_writes(model, inputs, plugins)[:2]
+
+
+def open_with_writes(
+    model: str, inputs: Sequence[str] | None = None, plugins: Sequence[Path] | None = None
+) -> tuple[Graph, dict[str, Array], dict[str, str]]:
+    """Also the `writes` that `rc.jit` would compile it with. Only a script's function has any."""
     for plugin in plugins or ():
         load_script(plugin)
     given = read_inputs(inputs or (), lambda: _declared(model))
-    graph = _graph(model, given)
+    graph, writes = _graph(model, given)
     output.keep_on_one_line(output.texts_of(graph))
     examples = {value.name: _example(value.type) for value in graph.inputs}
     examples |= {name: _example(x) for name, x in given.items()}
@@ -87,7 +94,7 @@ def open_model(
         raise InputError(f"{model}: {error}") from None
     arrays = {name: checked[name] for name, x in given.items() if not isinstance(x, TensorType)}
     orders = {name: order_of(x) for name, x in arrays.items()}
-    return replace(graph, orders={**graph.orders, **orders}), arrays
+    return replace(graph, orders={**graph.orders, **orders}), arrays, writes
 
 
 def all_inputs(graph: Graph, arrays: dict[str, Array], seed: int) -> list[Array]:
@@ -103,6 +110,17 @@ def _example(x: Array | TensorType) -> Array:
     return np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, TensorType) else x
 
 
+def _dense_example(x: Array | TensorType) -> Array:
+    """Strides decide whether a write through a reshape reaches an argument, so these are real.
+
+    Zeros take no memory until they are touched, and tracing does not touch them.
+    """
+    try:
+        return np.zeros(x.shape, x.dtype) if isinstance(x, TensorType) else x
+    except MemoryError:
+        return _example(x)
+
+
 def _script(model: str) -> str | None:
     return next((x for x in (model.rpartition(":")[0], model) if x.lower().endswith(".py")), None)
 
@@ -111,19 +129,21 @@ def _is_example(model: str) -> bool:
     return model in EXAMPLES or not (Path(model).suffix or Path(model).exists())
 
 
-def _graph(model: str, given: Given) -> Graph:
+def _graph(model: str, given: Given) -> tuple[Graph, dict[str, str]]:
     shapes = {name: x.shape for name, x in given.items()}
     if script := _script(model):
         function = load_function(model)
         try:
             with blaming_script(script):
-                return trace(function, **{name: _example(x) for name, x in given.items()})
+                examples = {name: _dense_example(x) for name, x in given.items()}
+                traced = Call(function, (), examples).trace()
+            return traced.graph, traced.writes
         except InputError as error:
             if "argument" not in str(error):
                 raise
             hint = "Give each array argument as --input 'NAME=float32[4,8]'."
             raise InputError(f"{error}\n  {hint}") from None
-    return load_example(model, shapes) if _is_example(model) else load(model, shapes)
+    return load_example(model, shapes) if _is_example(model) else load(model, shapes), {}
 
 
 def _declared(model: str) -> Declared:

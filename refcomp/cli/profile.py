@@ -50,7 +50,7 @@ def profile(
     """Show where a model's time goes, and make a page that explores every pass and kernel."""
     files = [path for path in (json, trace, html) if path]
     with protecting(files, models.named_files([model], inputs, plugins)):
-        graph, given = models.open_model(model, inputs, plugins)
+        graph, given, writes = models.open_with_writes(model, inputs, plugins)
     arrays = models.all_inputs(graph, given, seed)
     with profiling.profile(
         json=json, trace=trace, html=html, only_waits_and_copies=only_waits_and_copies, peaks=peaks
@@ -58,9 +58,10 @@ def profile(
         run: Callable[..., object] = functools.partial(interpret, graph)
         if engine is Engine.jit:
             options = models.compile_options(threads, layout, fuse, streams)
-            run = output.compile_with_progress(graph, None, **options)
+            run = output.compile_with_progress(graph, None, writes=writes, **options)
         for _ in range(runs or (21 if engine is Engine.jit else 3)):
-            run(*arrays)
+            named = zip(graph.inputs, arrays, strict=True)  # every run starts from the same data
+            run(*(x.copy("K") if value.name in writes.values() else x for value, x in named))
     output.say(recorded.table(top))
     if files:
         output.say(f"\nwrote {', '.join(map(str, files))}")

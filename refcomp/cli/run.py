@@ -43,14 +43,14 @@ def run(
 ) -> None:
     """Run a model, and summarise or save its results."""
     with protecting([save, json], models.named_files([model], inputs, plugins)):
-        graph, given = models.open_model(model, inputs, plugins)
+        graph, given, writes = models.open_with_writes(model, inputs, plugins)
     suffix = save.suffix.lower() if save else None
     if save and suffix != ".npz" and (suffix != ".npy" or len(graph.outputs) != 1):
         raise InputError(f"{save}: save {len(graph.outputs)} results as .npz, or one as .npy")
     arrays = models.all_inputs(graph, given, seed)
     if engine is Engine.jit:
         options = models.compile_options(threads, layout, fuse, streams)
-        returned = output.compile_with_progress(graph, None, **options)(*arrays)
+        returned = output.compile_with_progress(graph, None, writes=writes, **options)(*arrays)
     else:
         returned = interpret(graph, *arrays)
     each = returned if isinstance(returned, tuple) else [returned]

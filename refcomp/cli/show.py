@@ -14,10 +14,12 @@ from refcomp.ir.errors import InputError
 from refcomp.ir.printer import to_text
 from refcomp.loops.lowering import lower_kernel
 from refcomp.passes import DEFAULT
+from refcomp.passes.in_place import positions_of_writes
 from refcomp.runtime.explain import describe_memory, describe_tasks
 
 PASSES = tuple(function.__name__ for function in DEFAULT)
 OF_GRAPHS = ("input", *PASSES, "control", "joins", "layout", "in_place", "bodies", "fuse")
+OPTIONAL = ("control", "joins", "in_place", "bodies")  # they run only where they have work
 OF_KERNELS = ("lower", "schedule", "tasks", "plan", "source", "explain")
 SETS = {"overview": ("input", "layout", "explain"), "all": OF_GRAPHS + OF_KERNELS}
 ALIASES = {
@@ -49,17 +51,18 @@ def show(
         raise InputError(
             f"no stage is named {stage}. They are: {', '.join(OF_GRAPHS + OF_KERNELS)}"
         )
-    graph, _ = models.open_model(model, inputs, plugins)
+    graph, _, writes = models.open_with_writes(model, inputs, plugins)
     seen: dict[str, Any] = {}
     compiles = stage not in (*OF_GRAPHS, "lower")  # if so, REFCOMP_DUMP sees the passes then
     hook = all_of(seen.__setitem__, None if compiles else observers_of(graph))
-    kernels, layouts = to_kernels(graph, layout, fuse, DEFAULT, {}, STAGES, hook)
+    written = positions_of_writes(graph, writes)
+    kernels, layouts = to_kernels(graph, layout, fuse, DEFAULT, {}, STAGES, hook, written)
     bodies: dict[str, Graph] = {x.name: x.attrs["body"] for x in straightened(kernels).nodes}
     if kernel is not None and kernel not in bodies:
         raise InputError(f"no kernel is named {kernel}. They are: {', '.join(bodies)}")
     chosen = list(bodies) if kernel is None else [kernel]
     if compiles:
-        options = models.compile_options(threads, layout, fuse, streams)
+        options = models.compile_options(threads, layout, fuse, streams) | {"writes": writes}
         program = output.compile_with_progress(graph, None, parallel=parallel, **options)
 
     def text(name: str) -> str:
@@ -82,7 +85,7 @@ def show(
         return to_text(seen[name], weights=False)
 
     for name in SETS.get(stage, [stage]):
-        if name in OF_GRAPHS and name not in seen:
+        if name in OPTIONAL and name not in seen:
             if stage not in SETS:
                 output.say(f"The stage {name} has nothing to do in {graph.name}.")
             continue

@@ -101,7 +101,7 @@ def _added_to(graph: Graph, index: Value) -> int:
         constants = [x.data for x in node.operands if x.data is not None and x.size]
         if node.op == "add" and len(constants) == 1 and index.dtype.kind in "iu":
             added += max(0, int(constants[0].max()))
-        elif node.op != "cast" and lookup(node.op).family != "view":
+        elif node.op not in ("cast", "where") and lookup(node.op).family != "view":
             break
-        index = min(node.operands, key=lambda x: x.data is not None)
+        index = min(reversed(node.operands), key=lambda x: x.data is not None)  # not a constant
     return added

@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 import refcomp as rc
-from refcomp.cli.show import OF_GRAPHS, OF_KERNELS
+from refcomp.cli.show import OF_GRAPHS, OF_KERNELS, OPTIONAL
 from tests.support import normal
 
 
@@ -50,7 +50,7 @@ def test_show_every_stage(command):
     status, out, _ = command("show", "softmax", "--stage", "all", "--threads", 3)
     assert status == 0
     for stage in OF_GRAPHS + OF_KERNELS:
-        assert f"==== {stage} ====" in out
+        assert (f"==== {stage} ====" in out) == (stage not in OPTIONAL)
     assert "task 2 does i in range(682, 1024)" in out
     assert "prange" not in command("show", "softmax", "-s", "source", "--no-parallel")[1]
 

@@ -209,6 +209,9 @@ def test_random_integers_are_valid_indices():
     def window(table, ids):
         return table[ids[:, None] + np.arange(4)]
 
+    def slices(table, ids):
+        return [table[t : t + 4] for t in ids[:3]]
+
     ids = np.zeros(99, np.int64)
     scatter = rc.parse("""refcomp 2 graph f {
         input x: float32[2]
@@ -216,7 +219,8 @@ def test_random_integers_are_valid_indices():
         input ids: int64[99]
         y = array.scatter(x, new, ids, along=(0), start=(), step=())
         output y }""")
-    for graph in (scatter, rc.trace(gathers, ROWS[:2], ids), rc.trace(window, ROWS, ids)):
+    windows = [rc.trace(f, ROWS, ids) for f in (window, slices)]
+    for graph in (scatter, rc.trace(gathers, ROWS[:2], ids), *windows):
         assert set(random_inputs(graph)[-1]) == {0, 1}
 
 
