@@ -33,7 +33,7 @@ SITTINGS = {
     ],
     "Emission": ["loops/emit/ phases accumulators expand peeling vectors registers routine"],
     "Code": ["codegen/ source", "codegen/intrinsics/ lanes vectors"],
-    "Running": ["plan/ launches memory", "runtime/ tables walkers program", "./ compiler"],
+    "Running": ["plan/ slots launches memory", "runtime/ tables walkers program", "./ compiler"],
 }
 
 

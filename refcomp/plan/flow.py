@@ -38,23 +38,23 @@ def make_flow(graph: Graph, kernels: Sequence[str], slots: Mapping[Value, Slot])
     for position, name in enumerate(kernels):
         launches[name].append(position)
 
-    def steps(graph: Graph) -> Iterator[int | Repeat]:
+    def parts(graph: Graph) -> Iterator[int | Repeat]:
         for node in graph.nodes:
             if node.op == WHILE_LOOP:
                 kept = tuple(slots[operand] for operand in node.operands)
-                yield Repeat(node.name, kept[0], tuple(steps(node.attrs["body"])), kept)
+                yield Repeat(node.name, kept[0], tuple(parts(node.attrs["body"])), kept)
             elif not is_control(node):
                 yield from launches[node.name]
 
-    return tuple(steps(graph)) if any(map(is_control, graph.nodes)) else ()
+    return tuple(parts(graph)) if any(map(is_control, graph.nodes)) else ()
 
 
 def repeats(flow: Flow) -> Iterator[Repeat]:
     """Every loop, each before those inside it."""
-    for step in flow:
-        if isinstance(step, Repeat):
-            yield step
-            yield from repeats(step.body)
+    for part in flow:
+        if isinstance(part, Repeat):
+            yield part
+            yield from repeats(part.body)
 
 
 def launches_in(flow: Flow) -> list[int]:
