@@ -39,6 +39,7 @@ from refcomp.ops.update import UPDATE_SLICE
 
 Writes: TypeAlias = Mapping[int, int]
 """From the position of an output to that of the input whose memory it must end up in."""
+_RESULTS = ("the results",)  # the origin of a node that no line of source asked for
 
 
 def positions_of_writes(graph: Graph, by_name: Mapping[str, str]) -> Writes:
@@ -131,28 +132,37 @@ def _chained_to_inputs(graph: Graph, writes: Writes) -> Graph:
     """Make each written output the end of a chain that starts at its input.
 
     After `x *= 2` the chain starts at a product instead. An update of the whole of `x` by that
-    product connects the two, and fusion will make them one kernel.
+    product connects the two, and fusion will make them one kernel. If the old `x` is still needed
+    then, or the chain is another input's, the output is copied into `x` at the end.
     """
-    before, editor = predecessors(graph), _Editor(graph)
-    chains = {output: _chain(graph.outputs[output], before) for output in writes}
+    before, editor, last_read = predecessors(graph), _Editor(graph), _last_reads(graph)
+    positions = {node.result: position for position, node in enumerate(graph.nodes)}
     early: dict[Value, Value] = {}  # from the first value of a chain to the input that it goes into
-    late = []  # outputs that can only be copied there, because their chain is another's
-    for output, chain in chains.items():
-        first, written = chain[-1], graph.inputs[writes[output]]
-        if first in graph.producers and first not in early:
+    late: dict[int, Value] = {}  # from an output's position to that input
+    for output, position in writes.items():
+        *rest, first = _chain(graph.outputs[output], before)
+        written = graph.inputs[position]
+        if first not in early and positions.get(first, -1) >= last_read.get(written, 0):
             early[first] = written
-        elif first is not written or len(chain) == 1:
-            late.append(output)
+        elif first is not written or not rest:
+            late[output] = written
     for node in graph.nodes:
         editor.nodes.append(replace(node, operands=tuple(editor.now(node.operands))))
         if node.result in early:
             new = editor.write_whole(early[node.result], node.result, node.origins)
             editor.moved[node.result] = new
     outputs = editor.now(graph.outputs)
-    for output in late:
-        origins = ("the program's results",)
-        outputs[output] = editor.write_whole(graph.inputs[writes[output]], outputs[output], origins)
+    while late:  # a parallel move: fill first the inputs that no other waits to be filled from
+        sources = {outputs[output] for output in late}
+        for output in [n for n in late if late[n] not in sources] or [next(iter(late))]:
+            outputs[output] = editor.write_whole(late.pop(output), outputs[output], _RESULTS)
     return editor.finish(outputs)
+
+
+def _last_reads(graph: Graph) -> dict[Value, int]:
+    """The position of each value's last reader. An output is read after the last node."""
+    last = {x: position for position, node in enumerate(graph.nodes) for x in node.operands}
+    return last | dict.fromkeys(graph.outputs, len(graph.nodes))
 
 
 def _with_copies(graph: Graph, writes: Writes) -> Graph:
@@ -163,8 +173,7 @@ def _with_copies(graph: Graph, writes: Writes) -> Graph:
     """
     before, editor = predecessors(graph), _Editor(graph)
     fixed = {value for output in writes for value in _chain(graph.outputs[output], before)}
-    last_read = {x: position for position, node in enumerate(graph.nodes) for x in node.operands}
-    last_read.update(dict.fromkeys(graph.outputs, len(graph.nodes)))
+    last_read = _last_reads(graph)
     for position, node in enumerate(graph.nodes):
         operands = editor.now(node.operands)
         for n, old in enumerate(overwritten(node)):
@@ -182,7 +191,7 @@ def _with_copies(graph: Graph, writes: Writes) -> Graph:
     outputs = editor.now(graph.outputs)
     for n, value in enumerate(outputs):
         if n not in writes and value in fixed:  # each result has memory of its own
-            outputs[n] = editor.copy(value, ("the program's results",))
+            outputs[n] = editor.copy(value, _RESULTS)
     return editor.finish(outputs)
 
 

@@ -260,3 +260,13 @@ def test_a_body_that_counts_in_python_is_warned_of():
 
     with pytest.warns(rc.TraceWarning, match="step changes count"):
         rc.trace(fn, normal(4, 3))
+
+
+def test_carries_that_shift_along_are_each_copied_once():
+    def fn(u):
+        return rc.scan(lambda c, _: ((c[1], c[1][::-1] - c[0]), None), (u, u), length=5)[0]
+
+    x = normal(50)
+    agreed(fn, x)
+    in_loop = [k for k in rc.jit(fn).program(x).plan.kernels if "/" in k.name and k.result.ndim]
+    assert len(in_loop) == 3
