@@ -35,6 +35,7 @@ nav:
       - Tracing: tracing.md
       - Tracing's traps: traps.md
       - Changing one import: numpy.md
+      - Loops and branches: control.md
       - Passes and your own ops: passes.md
       - Schedules: schedules.md
       - The parallel launch: launch.md

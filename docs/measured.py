@@ -71,6 +71,23 @@ def conditions():
     return table(["time taken", "with ten times the work", "with one core kept busy"], rows)
 
 
+def programs():
+    machine, rows = RECORD["programs"]["machine"], RECORD["programs"]["rows"]
+    cells = [
+        [
+            row["program"],
+            f"**{row['seconds'] / row['numpy_seconds']:.2f}**",
+            *(f"{row[key] * 1e6:,.1f}" for key in ("seconds", "numpy_seconds")),
+            f"{row['cold_seconds']:.1f}",
+        ]
+        for row in rows
+    ]
+    headings = ["program", "ratio", "refcomp, µs", "NumPy, µs", "cold, s"]
+    return (
+        f"{table(headings, cells)}\n\nMeasured on {machine['cpu']}, {machine['threads']} threads."
+    )
+
+
 def tiny():
     ours, theirs = (RECORD["tiny"]["seconds"][name] * 1e6 for name in ("refcomp", "onnxruntime"))
     return f"{ours:.1f} µs, against {theirs:.1f} µs for ONNX Runtime"
@@ -150,6 +167,6 @@ GENERATORS = {
     function.__name__: function
     for function in (
         machine, chart, times, costs, compile_times, conditions, tiny, nodes, profiling, gain,
-        walkthrough, layouts, streams,
+        walkthrough, layouts, streams, programs,
     )
 }  # fmt: skip

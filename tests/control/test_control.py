@@ -268,5 +268,6 @@ def test_carries_that_shift_along_are_each_copied_once():
 
     x = normal(50)
     agreed(fn, x)
-    in_loop = [k for k in rc.jit(fn).program(x).plan.kernels if "/" in k.name and k.result.ndim]
+    launches = rc.jit(fn).program(x).plan.launches
+    in_loop = [x for x in launches if "/" in x.kernel and x.routine.stage.buffer.type.ndim]
     assert len(in_loop) == 3
