@@ -68,7 +68,7 @@ def test_limits_are_fixed_whatever_the_compiler_does(number, part, own, cases, t
     """The totals are those of the first release, with seed 0."""
     # Swapping the code reaches every name that the function was imported under.
     stub = unavailable_generator if inspect.isgeneratorfunction(own) else unavailable
-    monkeypatch.setattr(own, "__code__", stub.__code__)
+    monkeypatch.setattr(inspect.unwrap(own), "__code__", stub.__code__)
     found = limits(number, part, 0, monkeypatch)
     assert (len(found), round(sum(found))) == (cases, total)
 
