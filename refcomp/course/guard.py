@@ -94,5 +94,6 @@ def _functions(name: str) -> Iterator[FunctionType]:
 def _defined_in(module: ModuleType) -> Iterator[FunctionType]:
     for thing in list(vars(module).values()):
         for member in vars(thing).values() if isinstance(thing, type) else [thing]:
-            if isinstance(member, FunctionType) and member.__code__.co_filename == module.__file__:
-                yield member
+            own = inspect.unwrap(member) if isinstance(member, FunctionType) else None
+            if isinstance(own, FunctionType) and own.__code__.co_filename == module.__file__:
+                yield own
