@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as _numpy
 
-from refcomp.numpy import _creation, _forwarding, _scalars, _standard
+from refcomp.numpy import _creation, _forwarding, _replacing, _scalars, _standard  # noqa: F401
 
 if TYPE_CHECKING:
     from numpy import *  # noqa: F403
 else:
     from refcomp.numpy import linalg  # noqa: F401
 
-globals().update(_creation.FUNCTIONS, **_scalars.TYPES, **_standard.FUNCTIONS)
+globals().update(_replacing.FUNCTIONS, **_scalars.TYPES, **_standard.FUNCTIONS)
 _forwarding.alias_submodules()
 __all__ = list(_numpy.__all__)
 

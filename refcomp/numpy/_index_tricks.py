@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from refcomp.numpy._creation import as_traced
+from refcomp.numpy._replacing import as_traced
 from refcomp.tracing.tracer import is_traced, promote
 
 

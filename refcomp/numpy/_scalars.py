@@ -14,7 +14,7 @@ import numpy as np
 
 from refcomp.ir.builder import user_frame
 from refcomp.ir.types import DTYPES
-from refcomp.numpy._creation import FUNCTIONS
+from refcomp.numpy._replacing import FUNCTIONS
 from refcomp.tracing.tracer import Tracer, implements, is_traced
 
 _NUMPYS: dict[int, type] = {}  # by the identity of the class that stands for it

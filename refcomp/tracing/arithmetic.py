@@ -240,7 +240,10 @@ def _within(bound: Any, dtype: Any) -> Any:
 
 
 @implements(np.astype, "astype")
-def _astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Any:
+def _astype(
+    x: Tracer, dtype: Any, *, copy: bool = True, casting: Any = "unsafe", device: Any = None
+) -> Any:
+    np.empty(0, x.dtype, device=device).astype(dtype, casting=casting)  # NumPy checks the options
     if np.dtype(dtype) == np.float16:
         raise refuse("float16 is not supported", "Use float32.")
     if x.dtype == dtype and not copy and not x.is_weak:
@@ -261,7 +264,11 @@ def _round(a: Any, decimals: int = 0) -> Any:
 
 
 @implements(np.nan_to_num)
-def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def _nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    if not copy and not x.is_scalar:
+        return write_into(x, _nan_to_num(x, True, nan, posinf, neginf))
     if x.dtype.kind != "f":
         return x.copy()
     largest = np.finfo(x.dtype).max
@@ -270,9 +277,11 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
 
 
 @implements(np.isclose)
-def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    a, b = (lift(x) if isinstance(x, list | tuple) else x for x in (a, b))
     b = b * 1.0
-    return (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
 
 
 HANDLERS[np.isposinf] = lambda x: x == np.inf

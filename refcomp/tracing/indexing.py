@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from refcomp.tracing import masks
+from refcomp.tracing.functions.arranging import within
 from refcomp.tracing.keys import Key, is_array, require_known_in_range
 from refcomp.tracing.orders import order_of_result
 from refcomp.tracing.positions import TracedSlice
@@ -83,9 +84,11 @@ def _gathered(x: Any, key: Key) -> Any:
 
 
 @implements(np.take, "take")
-def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
+def _take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
     x = reshape(lift(a), (np.size(a),)) if axis is None else lift(a)
     axis = normalize_axis_index(axis or 0, x.ndim)
+    if mode != "raise":
+        indices = within(indices, x.shape[axis], mode)
     if not is_traced(indices) and np.size(indices):
         require_known_in_range(indices, x.shape[axis])
     return emit("take", x, indices, axis=axis)

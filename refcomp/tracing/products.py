@@ -63,11 +63,6 @@ def _vdot(a: Any, b: Any) -> Tracer:
     return _matmul(lift(a).ravel(), lift(b).ravel())
 
 
-@implements(np.vecdot)
-def _vecdot(a: Any, b: Any) -> Any:
-    return _einsum("...k,...k->...", a, b)
-
-
 @implements(np.tensordot)
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = promote(a, b)

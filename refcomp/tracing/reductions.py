@@ -157,9 +157,13 @@ def _var(
     dtype: Any = None,
     *,
     ddof: float = 0,
+    correction: float = 0,
     keepdims: bool = False,
     where: Any = True,
 ) -> Any:
+    if ddof and correction:
+        raise ValueError("correction is another name for ddof; give only one")
+    ddof = ddof or correction
     x = cast(a, _float_dtype(lift(a), dtype))
     centred = x - _mean(x, axis, keepdims=True, where=where)
     total = (centred * centred).sum(axis, keepdims=keepdims, where=where)
@@ -192,12 +196,3 @@ def _define_widening(name: str) -> None:
 
 for _name in ("sum", "prod", "cumsum", "cumprod", "mean", "var", "std"):
     _define_widening(_name)
-
-
-@implements(np.diff)
-def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
-    before = (slice(None),) * normalize_axis_index(axis, a.ndim)
-    for _ in range(n):
-        later, earlier = a[(*before, slice(1, None))], a[(*before, slice(-1))]
-        a = later != earlier if a.dtype == bool else later - earlier
-    return a

@@ -22,6 +22,7 @@ from refcomp.tracing.tracer import (
     emit,
     hollow,
     implements,
+    is_traced,
     lift,
     promote,
     reshape,
@@ -67,16 +68,20 @@ def _stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Tracer:
 
 
 @implements(np.hstack)
-def _hstack(tup: Any) -> Tracer:
+def _hstack(tup: Any, *, dtype: Any = None) -> Tracer:
     parts: list[Any] = [np.atleast_1d(lift(part)) for part in tup]
-    return _concatenate(parts, 0 if parts[0].ndim == 1 else 1)
+    return _concatenate(parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype)
+
+
+@implements(np.vstack)
+def _vstack(tup: Any, *, dtype: Any = None) -> Tracer:
+    return _concatenate([np.atleast_2d(lift(x)) for x in tup], 0, dtype=dtype)
 
 
 def _as_columns(x: Tracer) -> Tracer:
     return x if x.ndim > 1 else reshape(x, (x.size, 1))
 
 
-HANDLERS[np.vstack] = lambda tup: _concatenate([np.atleast_2d(lift(x)) for x in tup], 0)
 HANDLERS[np.dstack] = lambda tup: _concatenate([np.atleast_3d(lift(x)) for x in tup], 2)
 HANDLERS[np.column_stack] = lambda tup: _hstack([_as_columns(lift(x)) for x in tup])
 HANDLERS[np.append] = lambda arr, values, axis=None: _concatenate([arr, values], axis)
@@ -115,8 +120,13 @@ def _roll(a: Tracer, shift: Any, axis: Any = None) -> Any:
     if axis is None:
         return reshape(_roll(a.flatten(), shift, 0), a.shape)
     a = a.as_array()
-    for by, along in np.broadcast(shift, axis):
-        cut = -int(by) % max(a.shape[along], 1)
+    shifts = list(lift(shift).ravel() if is_traced(shift) else np.ravel(shift))
+    for which, along in np.broadcast(range(len(shifts)), axis):
+        by, length = shifts[which], max(a.shape[along], 1)
+        if isinstance(by, Tracer):  # a negative position counts from the end
+            a = lift(np.take(a, np.arange(a.shape[along]) - cast(by, np.int64) % length, along))
+            continue
+        cut = -int(by) % length
         a = _concatenate([_along(a, along, slice(cut, None)), _along(a, along, slice(cut))], along)
     return a
 
@@ -143,35 +153,14 @@ def _tile(A: Tracer, reps: Any) -> Any:
     return reshape(spread, [count * extent for count, extent in pairs]).copy()
 
 
-@implements(np.pad)
-def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
-    x = lift(array).copy()
-    widths = np.broadcast_to(pad_width, (x.ndim, 2)).tolist()
-    if mode in ("edge", "reflect", "symmetric", "wrap"):
-        for axis, width in enumerate(widths):
-            if any(width):
-                x = np.take(x, np.pad(np.arange(x.shape[axis]), width, mode), axis)
-        return x
-    if mode != "constant":
-        raise ValueError("the modes are constant, edge, reflect, symmetric and wrap")
-    fills = cast(constant_values, x.dtype)
-    if not fills.ndim:
-        return emit("pad", x, fills, padding=widths)
-    for axis, side in np.ndindex(x.ndim, 2):
-        one = np.zeros((x.ndim, 2), int)
-        one[axis, side] = widths[axis][side]
-        x = emit("pad", x, broadcast(fills, (x.ndim, 2))[axis, side], padding=one.tolist())
-    return x
-
-
 @implements(np.tril)
 def _tril(m: Any, k: int = 0) -> Any:
-    return np.where(np.tri(m.shape[-2], m.shape[-1], k=k, dtype=bool), m, m.dtype.type(0))
+    return np.where(np.tri(m.shape[-2:][0], m.shape[-1], k=k, dtype=bool), m, m.dtype.type(0))
 
 
 @implements(np.triu)
 def _triu(m: Any, k: int = 0) -> Any:
-    return np.where(np.tri(m.shape[-2], m.shape[-1], k=k - 1, dtype=bool), m.dtype.type(0), m)
+    return np.where(np.tri(m.shape[-2:][0], m.shape[-1], k=k - 1, dtype=bool), m.dtype.type(0), m)
 
 
 @implements(np.trace, "trace")

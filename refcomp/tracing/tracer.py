@@ -19,7 +19,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from refcomp.ir import Value
 from refcomp.ir.builder import source_line, user_frame, warn
-from refcomp.ir.errors import TraceError
+from refcomp.ir.errors import TraceError, Unsupported
 from refcomp.ir.types import DTYPES, Array, DType, Order, Shape, row_major
 from refcomp.tracing.advice import COMPOSE, NO_ARRAY, NO_DESTINATION, NO_NUMBER, NO_TRUTH
 from refcomp.tracing.known import known_value
@@ -265,7 +265,12 @@ class Tracer(NDArrayOperatorsMixin):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[position] for position in range(len(self)))
+        return map(self._element, range(len(self)))
+
+    def _element(self, position: int) -> Any:
+        """`for i in np.arange(n)` gets real numbers, which can be a dict's keys too."""
+        known = known_value(self) if self.ndim == 1 else None
+        return self[position] if known is None else known[position]
 
     def __copy__(self, memo: Any = None) -> Tracer:
         copy = self.as_array()
@@ -302,7 +307,12 @@ class Tracer(NDArrayOperatorsMixin):
         return round(self.item(), digits)
 
     def __format__(self, spec: str) -> str:
-        return repr(self)
+        in_scope = (active := ACTIVE.get()) is not None and self.recording in active.scopes
+        known = known_value(self) if in_scope else None
+        return repr(self) if known is None else format(known[()], spec)
+
+    def __str__(self) -> str:
+        return format(self)
 
     def __repr__(self) -> str:
         return f"<traced {self.latest.type}>"
@@ -325,21 +335,27 @@ def call_handler(key: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     """Trace a call. What cannot be traced is left to NumPy, if every argument's data is known."""
     try:
         return _traced_call(key, name, *args, **kwargs)
-    except TraceError as refusal:
+    except (TraceError, Unsupported) as refusal:
         function = key if callable(key) else getattr(np.ndarray, str(key), None)
+        function = operator.call if key == "elementwise" else function  # its ufunc comes first
         if function is None or not is_traced([args, list(kwargs.values())]):
             raise
         try:
-            plain_args, plain_options = _plain(args), {k: _plain(v) for k, v in kwargs.items()}
-            return _lifted(function(*plain_args, **plain_options))
+            plain_args, plain_options = (
+                plain_data(args),
+                {k: plain_data(v) for k, v in kwargs.items()},
+            )
+            result = function(*plain_args, **plain_options)
+            return result if result is kwargs.get("out") else _lifted(result)
         except (TraceError, TypeError, ValueError, IndexError):
             raise refusal from None
 
 
-def _plain(x: Any) -> Any:
+def plain_data(x: Any) -> Any:
+    """An argument as NumPy needs it: with each tracer's data, which must be known."""
     if isinstance(x, Tracer):
         return x.item() if x.is_weak else np.asarray(x)
-    return type(x)(map(_plain, x)) if type(x) in (list, tuple) else x
+    return type(x)(map(plain_data, x)) if type(x) in (list, tuple) else x
 
 
 def _lifted(x: Any) -> Any:

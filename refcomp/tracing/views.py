@@ -100,6 +100,13 @@ def _define_reshape(function: Any, *methods: str) -> None:
         return _reshaped(a, function(hollow(a), *args, **kwargs).shape)
 
 
+def _define_at_least(function: Any) -> None:
+    @implements(function)
+    def widened(*arrays: Any) -> Any:
+        found = tuple(_reshaped(x, function(hollow(x)).shape) for x in map(lift, arrays))
+        return found[0] if len(found) == 1 else found
+
+
 def _define_transpose(function: Any, *methods: str) -> None:
     @implements(function, *methods)
     def transposed(a: Tracer, *args: Any, **kwargs: Any) -> Tracer:
@@ -110,10 +117,11 @@ def _define_transpose(function: Any, *methods: str) -> None:
 
 
 _function: Any
-for _function in (np.expand_dims, np.atleast_1d, np.atleast_2d, np.atleast_3d):
-    _define_reshape(_function)
+for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
+    _define_at_least(_function)
 for _function in (np.transpose, np.moveaxis, np.rollaxis, np.matrix_transpose):
     _define_transpose(_function)
+_define_reshape(np.expand_dims)
 _define_reshape(np.squeeze, "squeeze")
 _define_transpose(np.swapaxes, "swapaxes")
 

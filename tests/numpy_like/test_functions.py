@@ -82,6 +82,7 @@ view = np.lib.stride_tricks.sliding_window_view; \
     view(w, 3), view(m, (2, 3)), view(a, 2, 1), view(v, 5), view(v, 0)
 view = np.lib.stride_tricks.sliding_window_view; \
     view(a, (2, 3), (-1, -1)), view(m, (3, 2), (1, 0))[::2]
+x = np.lib.stride_tricks.sliding_window_view(m, (2, 3)); m[1] = 0; x
 """
 CALCULUS = """
 np.gradient(w), np.gradient(a), np.gradient(n, 0.5)
@@ -111,6 +112,8 @@ np.bitwise_or.reduce(i), np.bitwise_xor.reduce(n, None)
 np.logical_xor.reduce(n), np.bitwise_and.reduce(i[:0])
 np.add.reduceat(w, [0, 4, 9]), np.maximum.reduceat(m, [3, 1, 1, 0], 1)
 np.add.reduceat(n, [0, 1, 2]), np.add.reduceat(b, [0])
+np.diff(v, prepend=0), np.diff(m, 2, 0, append=m[:1])
+np.diff(b, prepend=False), np.diff([1], append=k)
 np.polyint(v), np.polyint(i, 2, [1, 2]), np.polyadd(v, i), np.polysub([1], v)
 np.cumulative_sum(v, include_initial=True), np.cumulative_prod(n, axis=-1, include_initial=True)
 """
@@ -171,6 +174,11 @@ np.unravel_index(a.argmax(), a.shape), np.unravel_index(i, (2, 3), "F"), np.unra
 np.ravel_multi_index((i, i[::-1]), (5, 6))
 np.ravel_multi_index((i, k), (3, 2), ("wrap", "clip"), "F")
 np.choose(i, [0, 1, m[:, 0], 3, t]), np.choose(n, [10, 20], mode="clip"), (i % 2).choose(m.T[:2])
+[np.pad(x, (1, 2), mode) for x in (m, n) for mode in ("maximum", "minimum", "mean", "median")]
+np.take(v, i * 3 - 2, mode="clip"), m.take(i * 3 - 2, 1, mode="wrap")
+np.roll(v, k), np.roll(m, (-4 * k, 1), (0, 1))
+np.atleast_2d(v, t, [1]), np.tril(v), np.triu(v, 1)
+np.vstack([v, v], dtype=float), np.vecdot(m, m, axis=0)
 np.compress([True, False, True], m, 1), v.compress([0, 1])
 np.fft.fftshift(m), np.fft.ifftshift(a, -1)
 s[np.triu_indices_from(s, 1)], s[np.tril_indices_from(s)], s[np.diag_indices_from(s)]
@@ -180,6 +188,8 @@ np.allclose(v, v + 1e-9), np.allclose(v, 0), np.allclose(g, g)
 np.allclose(g, g, equal_nan=True), np.allclose(i, [1], atol=9)
 np.array_equal(v, v), np.array_equal(v, m), np.array_equal(g, g)
 np.array_equal(g, g, True), np.array_equal(e, e)
+np.isclose(g, list(g), equal_nan=True), np.var(m, correction=1), i.astype(float, casting="safe")
+x = np.nan_to_num(g, False, 1.0); x[0] = 7; g
 np.array_equiv(m[:1], m[0]), np.array_equiv(v, i)
 np.sinc(v), np.sinc(i / 2), np.fix(w * 3), np.modf(g)
 np.modf(v * 3), np.logaddexp2(g, g[::-1]), np.logaddexp2(v, t)
@@ -212,6 +222,19 @@ np.lib.stride_tricks.sliding_window_view(m, (2, 3)).max((2, 3)), np.maximum.accu
 @pytest.mark.parametrize("line", lines(COMPILED))
 def test_the_jit_agrees_with_numpy(line):
     assert_agrees(line, jit=True)
+
+
+def test_writing_functions_reach_the_callers_arrays():
+    def fn(m, v):
+        v.sort()
+        np.fill_diagonal(m, v)
+        np.copyto(m, 0, where=m < 0)
+
+    ours, numpys = ((normal(4, 4), normal(4)) for _ in range(2))
+    rc.jit(fn)(*ours)
+    fn(*numpys)
+    for written, wanted in zip(ours, numpys, strict=True):
+        assert_same(written, wanted)
 
 
 def test_nan_sorts_last_whatever_its_sign_and_ties_keep_their_order():

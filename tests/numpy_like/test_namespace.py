@@ -20,6 +20,14 @@ from tests.numpy_like.agreement import (
 from tests.support import assert_same, normal, run_python
 
 MADE = """
+x = np.zeros(5); np.add.at(x, i, 1); y = np.zeros((7, 5)); y[np.arange(7), i] = 1; x, y
+np.divide(1, v, out=np.zeros(5), where=v > 0), np.exp(1j * np.arange(3)).real * t
+x = np.random.default_rng(0).random(3); x += np.ones(3); x, np.arange(3).astype(complex).imag
+[{0: 4, 1: 5}[j] for j in np.arange(2)], len(f"W{np.arange(2)[1]} {np.ones(2).sum():.2f}")
+x = np.zeros((2, 3), order="F"); x.ravel()[0] = t; y = np.zeros((2, 3)); y.ravel()[0] = t; x, y
+x = np.zeros_like(s.T); x.ravel()[0] = t; y = np.array(s.T, np.float32); y.ravel()[0] = t; x, y
+x = np.array([s.T, s.T]); x.ravel()[1] = t; y = np.eye(2); y.ravel()[1] = t; x, y
+np.ascontiguousarray(s)[0] = 1; np.ascontiguousarray(s.T)[1] = 2; np.asfortranarray(s.T)[2] = 3; s
 out = np.zeros(5); out[1] = t; out[2:] += v[:3]; out
 out = np.empty((2, 5), np.float32); out[0] = v; out[1] = -v; out
 np.ones((2, 0)), np.zeros(()), np.ones(3, int)

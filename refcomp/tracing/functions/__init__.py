@@ -12,6 +12,7 @@ from refcomp.tracing.functions import (  # noqa: F401
     elements,
     histograms,
     missing,
+    padding,
     polynomials,
     quantiles,
     ranges,

@@ -30,8 +30,8 @@ def _cross(
         return -(u[j] * v[i])
 
     if len(u) == len(v) == 2:
-        return component(0, 1).as_array()
-    return np.stack([component(1, 2), component(2, 0), component(0, 1)], axisc)
+        return lift(component(0, 1)).as_array()
+    return np.stack([lift(component(i, j)) for i, j in ((1, 2), (2, 0), (0, 1))], axisc)
 
 
 @implements(np.linalg.cross)
@@ -123,12 +123,12 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     return _vector_norm(sums, axis=axes, keepdims=keepdims, ord=ord * np.inf)
 
 
-@implements(np.linalg.vecdot)
+@implements(np.vecdot, np.linalg.vecdot)
 def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     if np.shape(x1)[axis] != np.shape(x2)[axis]:
         raise ValueError("the vectors differ in length")
     x1, x2 = lift(x1), lift(x2)
-    return np.vecdot(np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1))
+    return np.einsum("...k,...k->...", np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1))
 
 
 @implements(np.linalg.outer)

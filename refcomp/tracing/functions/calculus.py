@@ -6,13 +6,30 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from refcomp.tracing.tracer import cast, common_dtype, implements, lift
 
 
 def _floating(x: Any) -> Any:
     return cast(x, np.result_type(lift(x).dtype, 1.0))
+
+
+@implements(np.diff)
+def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    a = lift(a)
+    axis = normalize_axis_index(axis, a.ndim)
+    if n < 0:
+        raise ValueError("the order of a difference cannot be negative")
+    if n and (prepend is not None or append is not None):
+        layer = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
+        parts = [lift(part) for part in (prepend, a, append) if part is not None]
+        a = np.concatenate([x if x.ndim else np.broadcast_to(x, layer) for x in parts], axis)
+    before = (slice(None),) * axis
+    for _ in range(n):
+        later, earlier = a[(*before, slice(1, None))], a[(*before, slice(-1))]
+        a = later != earlier if a.dtype == bool else later - earlier
+    return a
 
 
 @implements(np.gradient)

@@ -13,9 +13,7 @@ from refcomp.tracing.tracer import HANDLERS, Tracer, hollow, implements, lift
 
 @implements(np.allclose)
 def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    a, b = (lift(x) if isinstance(x, list | tuple) else x for x in (a, b))
-    close = np.isclose(a, b, rtol, atol)
-    return np.all(close | (np.isnan(a) & np.isnan(b)) if equal_nan else close)
+    return np.all(np.isclose(a, b, rtol, atol, equal_nan))
 
 
 @implements(np.array_equal)

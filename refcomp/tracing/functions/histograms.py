@@ -49,7 +49,7 @@ def _edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> An
         edges: Any = lift(bins)
         if edges.ndim != 1 or not edges.size:
             raise ValueError("the edges need one axis, and at least one element")
-        return checked(edges, ~(edges[1:] < edges[:-1]), "the edges do not increase")
+        return checked(edges, edges[1:] >= edges[:-1], "the edges do not increase")
     a, count = lift(a), operator.index(bins)
     if count < 1:
         raise ValueError("there must be at least one bin")

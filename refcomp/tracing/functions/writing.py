@@ -6,21 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from refcomp.tracing.recording import refuse
-from refcomp.tracing.tracer import Tracer, cast, implements, lift, weak_type
-
-
-def _require_traced(destination: Any) -> None:
-    if not isinstance(destination, Tracer):
-        raise refuse(
-            "cannot write a traced value into a plain NumPy array",
-            "Pass the array as an argument, or make it with `import refcomp.numpy as np`.",
-        )
+from refcomp.tracing.tracer import Tracer, cast, destination, implements, lift, weak_type
 
 
 @implements(np.copyto)
 def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    _require_traced(dst)
+    dst = destination(dst)
     python_type = weak_type(src)
     tiny = python_type(0) if python_type else np.zeros(1, lift(src).dtype)
     np.copyto(np.zeros(1, dst.dtype), tiny, casting)  # NumPy checks the cast
@@ -34,7 +25,7 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
 
 @implements(np.putmask)
 def _putmask(a: Any, /, mask: Any, values: Any) -> None:
-    _require_traced(a)
+    a = destination(a)
     if np.size(values):
         repeated = np.resize(cast(values, a.dtype), a.shape)
         a[...] = np.where(cast(mask, bool).reshape(a.shape), repeated, a)
@@ -43,7 +34,7 @@ def _putmask(a: Any, /, mask: Any, values: Any) -> None:
 @implements(np.place)
 def _place(arr: Any, mask: Any, vals: Any) -> None:
     """The nth element that the mask picks gets the nth value, and the values repeat."""
-    _require_traced(arr)
+    arr = destination(arr)
     picked, values = cast(mask, bool).reshape(arr.shape), cast(vals, arr.dtype).ravel()
     if not values.size:
         raise ValueError("there are no values to place")

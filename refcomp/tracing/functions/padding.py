@@ -1,0 +1,51 @@
+"""`np.pad`. A constant is the `pad` op. Every other mode works on one axis after another."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from refcomp.tracing.tracer import broadcast, cast, emit, implements, lift
+
+_COPYING = ("edge", "reflect", "symmetric", "wrap")
+_STATISTICS: dict[str, Any] = {
+    "maximum": np.max,
+    "minimum": np.min,
+    "mean": np.mean,
+    "median": np.median,
+}
+
+
+@implements(np.pad)
+def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
+    x = lift(array).copy()
+    widths = np.broadcast_to(np.asarray(pad_width), (x.ndim, 2)).tolist()
+    if mode in ("constant", "empty"):
+        return _with_constants(x, widths, **options)
+    if mode not in (*_COPYING, *_STATISTICS) or options not in ({}, {"reflect_type": "even"}):
+        modes = ", ".join([*_COPYING, *_STATISTICS])
+        raise ValueError(f"the modes are constant, empty and, without their options, {modes}")
+    for axis, (before, after) in enumerate(widths):
+        if before or after:
+            x = _along(x, axis, before, after, mode)
+    return x
+
+
+def _along(x: Any, axis: int, before: int, after: int, mode: Any) -> Any:
+    if mode in _COPYING:
+        return np.take(x, np.pad(np.arange(x.shape[axis]), (before, after), mode), axis)
+    fill = _STATISTICS[mode](x, axis, keepdims=True)
+    fill = cast(np.rint(fill) if x.dtype.kind in "iu" and fill.dtype.kind == "f" else fill, x.dtype)
+    return np.concatenate([fill.repeat(before, axis), x, fill.repeat(after, axis)], axis)
+
+
+def _with_constants(x: Any, widths: list[list[int]], constant_values: Any = 0) -> Any:
+    fills = cast(constant_values, x.dtype)
+    if not fills.ndim:
+        return emit("pad", x, fills, padding=widths)
+    for axis, side in np.ndindex(x.ndim, 2):
+        one = np.zeros((x.ndim, 2), int)
+        one[axis, side] = widths[axis][side]
+        x = emit("pad", x, broadcast(fills, (x.ndim, 2))[axis, side], padding=one.tolist())
+    return x
