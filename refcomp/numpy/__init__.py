@@ -1,4 +1,4 @@
-"""`import refcomp.numpy as np`: NumPy itself on plain arrays, and traceable throughout in a trace.
+"""`import refcomp.numpy as np`: NumPy itself, except that in a trace it makes traced arrays.
 
 NumPy hands a call over to a traced array only if that array is one of the call's arguments. So it
 never hands over `np.zeros(3)`, `np.array([a, b])` or `np.float32(x)`. This module replaces those

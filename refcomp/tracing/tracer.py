@@ -341,11 +341,7 @@ def call_handler(key: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if function is None or not is_traced([args, list(kwargs.values())]):
             raise
         try:
-            plain_args, plain_options = (
-                plain_data(args),
-                {k: plain_data(v) for k, v in kwargs.items()},
-            )
-            result = function(*plain_args, **plain_options)
+            result = function(*plain_data(args), **{k: plain_data(v) for k, v in kwargs.items()})
             return result if result is kwargs.get("out") else _lifted(result)
         except (TraceError, TypeError, ValueError, IndexError):
             raise refusal from None
