@@ -60,8 +60,8 @@ class MemoryFacts:
         graphs = list(all_graphs(plan.graph))
         self._writers = {x.name: n.name for g in graphs for n in g.nodes for x in overwritten(n)}
         self._captures = {x.name for body in graphs[1:] for x in body.inputs[len(body.outputs) :]}
-        self._reordered = {(copy.value, copy.order) for copy in layouts.copies}
-        self._layouts = layouts
+        self._reordered = {(copy.value, copy.order): copy.reason for copy in layouts.copies}
+        self._layouts, self._results = layouts, {x.name for x in plan.graph.outputs}
         self._lenders = {x.borrowed.routine: x.kernel for x in plan.launches[::-1] if x.borrowed}
 
     def of(self, kernel: Node, launches: list[Launch]) -> Iterator[Fact]:
@@ -84,14 +84,14 @@ class MemoryFacts:
         return not own and any(re.search(r"_copy(_\d+)?$", stage.name) for stage in stages)
 
     def _why_it_copies(self, kernel: Node) -> str | None:
-        """Only the copies that `passes/in_place.py` adds. The layouts explain their own."""
+        """For a copy that the compiler has added, in a program that overwrites something."""
         body: Graph = kernel.attrs["body"]
         copy = body.producers.get(body.outputs[0])
-        if copy is None or copy.op != "copy" or copy.name in self._layouts:
+        if copy is None or copy.op != "copy" or copy.name in self._layouts or not self._writers:
             return None
         source, slot = copy.operands[0], self._slots.get(copy.operands[0].name)
-        if (source.name, copy.attrs["order"]) in self._reordered:
-            return None
+        if reason := self._reordered.get((source.name, copy.attrs["order"])):
+            return f"{source.name}, into another order: {reason}"
         if writer := self._writers.get(copy.name):
             if source.data is not None:
                 what = "a constant"
@@ -106,6 +106,8 @@ class MemoryFacts:
             return f"{source.name}, which is still needed after {writer} overwrites it"
         if slot and any(slot.name == self._plan.inputs[n].name for n in self._plan.writes.values()):
             return f"{source.name}, which lies in the caller's {slot.name}, to a result of its own"
+        if copy.name in self._results:
+            return f"{source.name}, because each result has memory of its own"
         return None
 
 
