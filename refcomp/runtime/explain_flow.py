@@ -108,7 +108,7 @@ class MemoryFacts:
             return f"{source.name}, which lies in the caller's {slot.name}, to a result of its own"
         if copy.name in self._results:
             return f"{source.name}, because each result has memory of its own"
-        return None
+        return f"{source.name}, to hold it until the old carry or input that it replaces is free"
 
 
 def offsets(launch: Launch) -> str:
