@@ -35,7 +35,7 @@ def export(
         format: `python`, `llvm`, `object` or `onnx`. The default goes by the file's suffix.
         name: The function's name. The default is made from the file's.
         hook: As for `compile`. It is also called with "export" as each function is written.
-        **options: Those of `compile`, such as `schedules`. The code is always serial.
+        **options: Those of `compile`, such as `schedules`, but not `writes`. The code is serial.
 
     Returns:
         The files that were written.
@@ -47,6 +47,10 @@ def export(
         raise InputError(f"{path}: give a format ({known}) or a suffix ({', '.join(FORMATS)})")
     if not isinstance(graph, Graph | Nest):
         raise InputError(f"cannot export a {type(graph).__name__}: use rc.trace or rc.load first")
+    if options.get("writes"):
+        raise InputError(
+            "exported code changes no input. Leave out writes=, and each new value is a result."
+        )
     require_safe_outputs([file])  # said now, and not after a long compile
     if format == "onnx":
         from refcomp.onnx import to_model

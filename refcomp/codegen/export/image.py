@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from refcomp.codegen.kernels import Function, generate
 from refcomp.ir import TensorType
@@ -15,15 +16,26 @@ from refcomp.ir.errors import InputError
 from refcomp.ir.types import Array
 from refcomp.loops.emit.routine import ALIGNMENT
 from refcomp.plan import Plan, Slot
+from refcomp.plan.flow import Flow, Repeat
 
 WEIGHTS, SCRATCH, FIRST_ARRAY = range(3)  # the blocks; the inputs and then the outputs follow
+Place: TypeAlias = tuple[int, int]  # a block, and an offset into it
 
 
 @dataclass(frozen=True)
 class Call:
     function: Function
-    args: tuple[tuple[int, int], ...]  # a block, and an offset into it
+    args: tuple[Place, ...]
     earlier_failures: int  # added to the kernel's status, it gives a status of the whole run
+
+
+@dataclass(frozen=True)
+class While:
+    flag: Place
+    body: Steps
+
+
+Steps: TypeAlias = tuple[Call | While, ...]
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,8 @@ class Image:
     inputs: tuple[tuple[str, TensorType], ...]
     outputs: tuple[tuple[str, TensorType], ...]
     calls: tuple[Call, ...]
+    steps: Steps
+    """The same calls, inside the loops that repeat them."""
     weights: bytes
     scratch_bytes: int
     failures: tuple[str, ...]
@@ -43,9 +57,7 @@ class Image:
 
 
 def make_image(name: str, plan: Plan, constants: Mapping[Slot, Array]) -> Image:
-    """`plan` has no parallel loop. `constants` are already packed, so its setup is left out."""
-    if plan.flow or plan.writes:
-        raise InputError("a plan with loops, or one that writes to its inputs, cannot be exported")
+    """`plan` is serial and changes no input. `constants` are packed, so its setup is left out."""
     places = {slot: (FIRST_ARRAY + n, 0) for n, slot in enumerate(plan.inputs + plan.outputs)}
     for slot in places:
         axes = [axis for axis in slot.order if slot.type.shape[axis] > 1]
@@ -66,9 +78,18 @@ def make_image(name: str, plan: Plan, constants: Mapping[Slot, Array]) -> Image:
         args = tuple((places[slot][0], places[slot][1] + at) for slot, at in launch.pointers)
         calls.append(Call(functions[launch], args, len(failures)))
         failures += launch.routine.failures
-    graph = plan.graph
+
+    def steps_of(flow: Flow) -> Steps:
+        return tuple(
+            While(places[step.flag], steps_of(step.body))
+            if isinstance(step, Repeat)
+            else calls[step]
+            for step in flow
+        )
+
+    graph, steps = plan.graph, steps_of(plan.flow or tuple(range(len(calls))))
     inputs = tuple((value.name, value.type) for value in graph.inputs)
     outputs = tuple(zip(graph.output_names, (value.type for value in graph.outputs), strict=True))
     return Image(
-        name, inputs, outputs, tuple(calls), bytes(weights), plan.arena.size, tuple(failures)
+        name, inputs, outputs, tuple(calls), steps, bytes(weights), plan.arena.size, tuple(failures)
     )

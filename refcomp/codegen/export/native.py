@@ -7,6 +7,7 @@ task 0 of 1, and free the memory. Every other symbol is private, so exports can 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,7 +15,7 @@ import llvmlite.binding as llvm
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
-from refcomp.codegen.export.image import FIRST_ARRAY, SCRATCH, WEIGHTS, Image
+from refcomp.codegen.export.image import FIRST_ARRAY, SCRATCH, WEIGHTS, Call, Image, Steps
 from refcomp.codegen.host import export_cpu, target_machine
 from refcomp.codegen.kernels import Function
 from refcomp.codegen.names import imports
@@ -65,6 +66,8 @@ def _entry(image: Image) -> Iterator[str]:
     yield f"define i32 @{image.name}({', '.join(f'i8* %array{n}' for n in arrays)}) nounwind {{"
     yield "start:"
     yield "%returned = alloca i32"
+    yield "%outcome = alloca i32"
+    yield "store i32 -1, i32* %outcome"
     yield f"%args = alloca i64, i32 {max((len(call.args) for call in image.calls), default=1)}"
     yield from (f"%block{n} = ptrtoint i8* %array{n} to i64" for n in arrays)
     yield f"%block{WEIGHTS} = ptrtoint {weights}* @.weights to i64"
@@ -73,28 +76,51 @@ def _entry(image: Image) -> Iterator[str]:
     yield f"%beyond = add i64 %address, {ALIGNMENT - 1}"
     yield f"%block{SCRATCH} = and i64 %beyond, {-ALIGNMENT}"
     yield "%no_memory = icmp eq i64 %address, 0"
-    yield "br i1 %no_memory, label %end, label %call0"
-    exits = ["[-1, %start]", f"[0, %call{len(image.calls)}]"]
-    for n, call in enumerate(image.calls):
-        yield f"call{n}:"
-        for position, (block, offset) in enumerate(call.args):
-            yield f"%arg{n}.{position} = add i64 %block{block}, {offset}"
-            yield f"%cell{n}.{position} = getelementptr i64, i64* %args, i64 {position}"
-            yield f"store i64 %arg{n}.{position}, i64* %cell{n}.{position}"
-        passed = "i32* %returned, i8* null, i64 0, i64 1, i64* %args"
-        yield f"call i32 @kernel.{call.function.name}({passed})"
-        yield f"%status{n} = load i32, i32* %returned"
-        yield f"%failure{n} = add i32 %status{n}, {call.earlier_failures}"
-        yield f"%ok{n} = icmp eq i32 %status{n}, 0"
-        yield f"br i1 %ok{n}, label %call{n + 1}, label %end"
-        exits.append(f"[%failure{n}, %call{n}]")
-    yield f"call{len(image.calls)}:"
+    yield "br i1 %no_memory, label %end, label %run"
+    yield "run:"
+    yield from _steps(image.steps, itertools.count())
+    yield "store i32 0, i32* %outcome"
     yield "br label %end"
     yield "end:"
-    yield f"%result = phi i32 {', '.join(exits)}"
+    yield "%result = load i32, i32* %outcome"
     yield "call void @free(i8* %memory)"
     yield "ret i32 %result"
     yield "}"
+
+
+def _steps(steps: Steps, numbers: Iterator[int]) -> Iterator[str]:
+    """Each step ends by opening the basic block in which the next begins."""
+    for step in steps:
+        n = next(numbers)
+        if isinstance(step, Call):
+            yield from _call(step, n)
+        else:
+            block, offset = step.flag
+            yield f"%place{n} = add i64 %block{block}, {offset}"
+            yield f"%pointer{n} = inttoptr i64 %place{n} to i8*"
+            yield f"br label %test{n}"
+            yield f"test{n}:"
+            yield f"%flag{n} = load i8, i8* %pointer{n}"
+            yield f"%again{n} = icmp ne i8 %flag{n}, 0"
+            yield f"br i1 %again{n}, label %trip{n}, label %after{n}"
+            yield f"trip{n}:"
+            yield from _steps(step.body, numbers)
+            yield f"br label %test{n}"
+        yield f"after{n}:"
+
+
+def _call(call: Call, n: int) -> Iterator[str]:
+    for position, (block, offset) in enumerate(call.args):
+        yield f"%arg{n}.{position} = add i64 %block{block}, {offset}"
+        yield f"%cell{n}.{position} = getelementptr i64, i64* %args, i64 {position}"
+        yield f"store i64 %arg{n}.{position}, i64* %cell{n}.{position}"
+    passed = "i32* %returned, i8* null, i64 0, i64 1, i64* %args"
+    yield f"call i32 @kernel.{call.function.name}({passed})"
+    yield f"%status{n} = load i32, i32* %returned"
+    yield f"%failure{n} = add i32 %status{n}, {call.earlier_failures}"
+    yield f"store i32 %failure{n}, i32* %outcome"
+    yield f"%ok{n} = icmp eq i32 %status{n}, 0"
+    yield f"br i1 %ok{n}, label %after{n}, label %end"
 
 
 def _escaped(data: bytes) -> str:

@@ -10,10 +10,11 @@ import base64
 import hashlib
 import keyword
 import re
+from collections.abc import Iterator
 from importlib import resources
 
 from refcomp.codegen import intrinsics
-from refcomp.codegen.export.image import Image
+from refcomp.codegen.export.image import Call, Image, Steps
 from refcomp.codegen.names import used_intrinsics
 from refcomp.ir.names import Names, identifier
 from refcomp.loops.emit.routine import ALIGNMENT
@@ -60,9 +61,23 @@ CACHE = False
 _INPUTS = {inputs}
 _OUTPUTS = {outputs}
 _FAILURES = {failures}
-_CALLS = [
-{calls}
+_STEPS = [  # a call is (function, arguments, earlier failures), and a loop is (flag, steps)
+{steps}
 ]
+
+
+def _follow(steps, starts):
+    for step in steps:
+        if len(step) == 2:
+            (n, offset), body = step
+            flag = _ctypes.c_uint8.from_address(starts[n] + offset)
+            while flag.value:
+                _follow(body, starts)
+        else:
+            function, places, earlier_failures = step
+            args = (_ctypes.c_int64 * len(places))(*(starts[n] + offset for n, offset in places))
+            if status := function.ctypes(0, 1, args):
+                raise IndexError(_FAILURES[earlier_failures + status - 1])
 
 
 def _aligned(size):
@@ -84,11 +99,7 @@ def _run(*given):
     inputs = [_checked(array, *expected) for array, expected in zip(given, _INPUTS)]
     outputs = [_np.empty(shape, dtype) for _, shape, dtype in _OUTPUTS]
     blocks = [_WEIGHTS, _aligned({scratch}), *inputs, *outputs]
-    starts = [block.ctypes.data for block in blocks]
-    for function, places, earlier_failures in _CALLS:
-        args = (_ctypes.c_int64 * len(places))(*(starts[n] + offset for n, offset in places))
-        if status := function.ctypes(0, 1, args):
-            raise IndexError(_FAILURES[earlier_failures + status - 1])
+    _follow(_STEPS, [block.ctypes.data for block in blocks])
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
@@ -109,7 +120,6 @@ def python_module(image: Image) -> str:
     support = "\n".join(f"{name!r}: r'''\n{source}'''," for name, source in sources.items())
     package = f"_kernel_support_{hashlib.sha256(support.encode()).hexdigest()[:12]}"
     kernels = "\n\n".join(function.source for function in image.functions)
-    calls = (f"    ({c.function.name}, {c.args}, {c.earlier_failures})," for c in image.calls)
     names = Names([*keyword.kwlist])
     return _MODULE.format(
         name=image.name,
@@ -120,7 +130,7 @@ def python_module(image: Image) -> str:
         inputs=ascii([(name, t.shape, t.dtype.name) for name, t in image.inputs]),
         outputs=ascii([(name, t.shape, t.dtype.name) for name, t in image.outputs]),
         failures=ascii(image.failures),
-        calls="\n".join(calls),
+        steps="\n".join(_listed(image.steps, "    ")),
         alignment=ALIGNMENT,
         scratch=image.scratch_bytes,
         parameters=", ".join(names.fresh(identifier(name)) for name, _ in image.inputs),
@@ -129,3 +139,13 @@ def python_module(image: Image) -> str:
         weight_bytes=len(image.weights),
         weights=base64.b64encode(image.weights).decode(),
     )
+
+
+def _listed(steps: Steps, indent: str) -> Iterator[str]:
+    for step in steps:
+        if isinstance(step, Call):
+            yield f"{indent}({step.function.name}, {step.args}, {step.earlier_failures}),"
+        else:
+            yield f"{indent}({step.flag}, ["
+            yield from _listed(step.body, indent + "    ")
+            yield f"{indent}]),"
