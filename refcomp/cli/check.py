@@ -8,7 +8,8 @@ import typer
 
 from refcomp.cli import models, output
 from refcomp.cli.sources import protecting
-from refcomp.difftest.judging.blame import check_levels, check_pair, make_trials
+from refcomp.difftest.judging.blame import check_levels, check_pair
+from refcomp.difftest.judging.trials import make_trials
 from refcomp.ir.errors import InputError
 from refcomp.passes import DEFAULT
 from refcomp.scripts import load_function, script_of

@@ -18,7 +18,12 @@ from refcomp.scripts import load_function, load_script, script_of
 def fuzz(
     graphs: Annotated[int, typer.Option(min=1, help="How many graphs to try.")] = 100,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same findings.")] = 0,
-    ops: Annotated[str, typer.Option(help="Only these ops, such as add,matmul.")] = "",
+    ops: Annotated[
+        str,
+        typer.Option(
+            help="Only these ops, such as add,matmul. 'all' adds updates, sorts and loops."
+        ),
+    ] = "",
     dtypes: Annotated[str, typer.Option(help="Only these dtypes, such as float32,int8.")] = "",
     passes: Annotated[
         list[str] | None, typer.Option("--pass", help="Test this pass: FILE.py:FUNCTION.")

@@ -3,9 +3,12 @@ import pytest
 
 import refcomp as rc
 from refcomp.difftest import Case, generate, shrink
+from refcomp.difftest.campaigns.trial import ops_in
+from refcomp.difftest.generating.generator import choose
 from refcomp.difftest.judging.bounds import identical
 from refcomp.interpreter import run
 from refcomp.ir import OPS
+from refcomp.ir.bodies import all_graphs
 from refcomp.ir.types import DTYPES
 
 BUILT_IN = [name for name, op in OPS.items() if op.example]
@@ -27,6 +30,20 @@ def test_graphs_are_valid_varied_and_mostly_finite():
     assert any(np.isnan(x).any() for x in inputs)
     assert any(x.dtype == np.int64 and (x == -(2**63)).any() for x in inputs)
     assert any(x.size > 1 and x.ndim and x.strides[0] < 0 for x in inputs)
+
+
+def test_later_ops_are_drawn_only_when_asked_for():
+    later = {name for name, op in OPS.items() if op.since > 1}
+    assert later and later.isdisjoint(choose(None, None)[0])
+    assert not any("writes" in generate(seed).settings for seed in range(50))
+    cases = [generate(seed, ["all"]) for seed in range(200)]
+    for case in cases:
+        rc.verify(case.graph)
+        run(case.graph, case.arrays())
+    assert later <= {op for case in cases for op in ops_in(case.graph)}
+    assert any(case.options().get("writes") for case in cases)
+    bodies = [body for case in cases for body in list(all_graphs(case.graph))[1:]]
+    assert {"control.scan", "array.scatter"} <= {op for body in bodies for op in ops_in(body)}
 
 
 def test_a_seed_gives_one_case():

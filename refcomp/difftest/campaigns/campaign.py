@@ -22,7 +22,7 @@ from refcomp.difftest.campaigns import worker
 from refcomp.difftest.campaigns.findings import Finding, attempt, save_finding
 from refcomp.difftest.campaigns.progress import Campaign, Record
 from refcomp.difftest.campaigns.targets import Target, find_function, find_target
-from refcomp.difftest.campaigns.trial import Subject, own_ops
+from refcomp.difftest.campaigns.trial import Subject, ops_in, own_ops
 from refcomp.difftest.generating.case import Case
 from refcomp.difftest.generating.generator import choose, generate
 from refcomp.difftest.generating.shrinker import shrink
@@ -59,7 +59,8 @@ def fuzz(
     Args:
         graphs: How many to try.
         seed: The same seed gives the same graphs and the same findings.
-        ops: The ops to build them from. The default is all, your own included.
+        ops: The ops to build them from. The default is all but updates, sorts and control flow,
+            and includes your own. "all" includes those too.
         dtypes: The dtypes of their data.
         passes: Test these passes. The interpreter judges them, so nothing is compiled.
         against: Test this system: "onnxruntime", "tvm", "module:function" or a function.
@@ -157,14 +158,10 @@ def _findings(job: worker.Job, recipe: Any, failures: dict[int, str]) -> Iterato
         if report.ok:
             note = Difference("it failed once, and not when it was tried again")
             report = Report((), symptom.partition(":")[0], note, small.inputs)
-        needs = _ops(small)
-        alike = [m for m in left if failures[m] == symptom and needs <= _ops(left[m])]
+        needs = ops_in(small.graph)
+        alike = [m for m in left if failures[m] == symptom and needs <= ops_in(left[m].graph)]
         left = {m: other for m, other in left.items() if m not in alike}
         yield Finding(report, small, (n, *alike))
-
-
-def _ops(case: Case) -> set[str]:
-    return {node.op for node in case.graph.nodes}
 
 
 @contextmanager

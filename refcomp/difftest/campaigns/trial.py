@@ -12,11 +12,12 @@ import numpy as np
 
 from refcomp.difftest.campaigns.targets import Target
 from refcomp.difftest.generating.case import Case
-from refcomp.difftest.judging.blame import Report, check_levels, failure
+from refcomp.difftest.judging.blame import Report, check_levels
 from refcomp.difftest.judging.rounding import FOREIGN
-from refcomp.difftest.judging.verdict import judge
+from refcomp.difftest.judging.verdict import failure, judge
 from refcomp.interpreter import run
 from refcomp.ir import OPS, Graph, Op
+from refcomp.ir.bodies import all_graphs
 from refcomp.ir.errors import RefcompError, Unsupported
 from refcomp.ir.op import register
 from refcomp.passes import DEFAULT, Pass, decompose
@@ -45,7 +46,7 @@ class Subject:
 def trial(subject: Subject, case: Case, locate: bool) -> tuple[Report, Counter[str]]:
     """The verdict, and what the case covered. Without `locate`, blame stops at the kernel."""
     graph = case.graph
-    covered = Counter({f"op {node.op}" for node in graph.nodes})
+    covered = Counter({f"op {op}" for op in ops_in(graph)})
     covered.update({f"dtype {value.dtype}" for value in graph.values})
     covered.update(f"setting {key}" for key in case.settings if key != "after_default")
     covered["empty"] = int(any(not value.size for value in graph.values))
@@ -76,6 +77,10 @@ def trial(subject: Subject, case: Case, locate: bool) -> tuple[Report, Counter[s
     return report, covered
 
 
+def ops_in(graph: Graph) -> set[str]:
+    return {node.op for each in all_graphs(graph) for node in each.nodes}
+
+
 def _name(function: Any) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
@@ -88,6 +93,7 @@ def _features(plan: Plan) -> list[str]:
         "several streams": any(launch.stream for launch in plan.launches),
         "reused memory": len(set(offsets)) < len(offsets),
         "packed weights": bool(plan.setup),
+        "loops": bool(plan.flow),
     }
     plans = [f"plan {name}" for name, found in reached.items() if found]
     return [*(f"step {step}" for step in steps), *plans, *["kernels"] * len(plan.nests)]

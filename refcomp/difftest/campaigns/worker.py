@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from refcomp.difftest.campaigns.trial import Subject
-from refcomp.difftest.judging.blame import failure
+from refcomp.difftest.judging.verdict import failure
 from refcomp.ir.errors import InputError, RefcompError
 
 MOST_CALLS = 600  # machine code is never freed, so a worker is replaced after this many

@@ -55,6 +55,8 @@ class Case:
         ranks = {node.name: node.result.ndim for node in self.graph.nodes}
         pins = given.get("pins", {}).items()
         options["pins"] = {name: tuple(o) for name, o in pins if ranks.get(name) == len(o)}
+        if "writes" in given:
+            options["writes"] = random_writes(self.graph, given["writes"])
 
         def schedule(nest: Nest, target: Target) -> Nest:
             start = default_schedule(nest, target) if given.get("after_default") else nest
@@ -87,6 +89,17 @@ def random_settings(graph: Graph, rng: random.Random) -> dict[str, Any]:
         (0.2, {"strided": True}),
     ]
     return {key: x for chance, some in chances if rng.random() < chance for key, x in some.items()}
+
+
+def random_writes(graph: Graph, seed: int) -> dict[str, str]:
+    """Each output goes into an input of its type, while there is one left."""
+    rng, left, writes = random.Random(seed), list(graph.inputs), {}
+    for name, output in dict(zip(graph.output_names, graph.outputs, strict=True)).items():
+        if fitting := [x for x in left if x.type == output.type]:
+            chosen = rng.choice([fitting[0], rng.choice(fitting)])
+            writes[name] = chosen.name
+            left.remove(chosen)
+    return writes
 
 
 def random_policy(seed: int) -> Policy:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from refcomp.difftest.generating.draft import Draft
 from refcomp.ir import OPS, Value
 from refcomp.ops.elementwise import STORED
+from refcomp.ops.update import COMBINERS, SCATTER
 
 NEUTRAL = {"add": (0,), "subtract": (0,), "multiply": (0, 1), "divide": (1, 2, 3), "power": (1, 2)}
 Made = tuple[list[Value], dict[str, Any]]
@@ -122,6 +124,53 @@ def _gather(d: Draft, op: str, x: Value) -> Made:
     return [x, d.given(indices, 0.3)], {"axis": axis}
 
 
+def _update(d: Draft, op: str, x: Value) -> Made:
+    rng, count = d.rng, d.extent(17)
+    along = rng.sample(range(x.ndim), min(rng.choice([1, 1, 2]), x.ndim)) if op == SCATTER else []
+    spans = [_span(d, n) for axis, n in enumerate(x.shape) if axis not in along]
+    attrs: dict[str, Any] = {"start": [s.start if s else 0 for s in spans]}
+    attrs["step"] = [span.step for span in spans]
+    new = _new_elements(d, x, [count] * bool(along) + [len(span) for span in spans])
+    if not along:
+        return [x, new], attrs
+    combiners = [name for name in COMBINERS if x.dtype.kind in OPS[name].kinds]
+    combine = rng.choice([None, None, "add", rng.choice(combiners), rng.choice(combiners)])
+    indices = [_indices(d, count, x.shape[axis]) for axis in along]
+    return [x, new, *indices], {**attrs, "along": along, "combine": combine}
+
+
+def _span(d: Draft, n: int) -> range:
+    kept = range(n)[d.rng.randint(0, n // 2) : n - d.rng.randint(0, n // 3)]
+    return d.rng.choice([range(n), kept, kept])[:: d.rng.choice([1, 1, 1, -1, 2, -2, 3])]
+
+
+def _new_elements(d: Draft, x: Value, shape: list[int]) -> Value:
+    """Often a part of the destination itself, which an update in place must read in time."""
+    rng = d.rng
+    fitting = [v for v in (x, x, *d.pool) if v.dtype == x.dtype and v.ndim == len(shape)]
+    fitting = [v for v in fitting if all(map(operator.ge, v.shape, shape))]
+    if not fitting or not all(shape) or rng.random() < 0.35:
+        return d.fresh(shape, x.dtype, 0.2)
+    source, steps = rng.choice(fitting), [rng.choice([1, 1, 1, -1]) for _ in shape]
+    spans = zip(source.shape, shape, steps, strict=True)
+    starts = [rng.randint(0, whole - n) + (n - 1) * (step < 0) for whole, n, step in spans]
+    part = d.add("slice", source, start=starts, step=steps, shape=shape)
+    return d.add("add", part, d.number(x.dtype)) if rng.random() < 0.5 else part
+
+
+def _indices(d: Draft, count: int, extent: int) -> Value:
+    """They repeat, and count from either end. Some are computed."""
+    computed = [v for v in d.pool if v.dtype.kind in "iu" and v.size >= count and 0 < extent < 128]
+    if computed and d.rng.random() < 0.5:
+        source = d.rng.choice(computed)
+        flat = d.add("reshape", source, shape=[source.size])
+        first = d.add("slice", flat, start=[0], step=[1], shape=[count])
+        return d.add("remainder", first, d.given(np.array(extent, source.dtype), 1))
+    dtype = d.rng.choice([np.dtype(np.int64), *(t for t in d.dtypes if t.kind in "iu")])
+    low, high = max(-extent, np.iinfo(dtype).min), min(max(extent - 1, 0), np.iinfo(dtype).max)
+    return d.given(d.numbers.integers(low, high, count, dtype, endpoint=True), 0.3)
+
+
 def _join(d: Draft, op: str, x: Value) -> Made:
     rng = d.rng
     if op == "pad":
@@ -160,11 +209,12 @@ RULES: dict[str, Callable[[Draft, str, Value], Made]] = {
     "view": _view,
     "reduce": _reduce,
     "mean": _reduce,
-    **dict.fromkeys(["scan", "softmax", "log_softmax"], _along),
+    **dict.fromkeys(["scan", "sort", "softmax", "log_softmax"], _along),
     "contraction": _matmul,
     **dict.fromkeys(["window", "conv"], _window),
     "gather": _gather,
     "join": _join,
+    "update": _update,
     "composite": _composite,
 }
 """How to choose the other operands and the attributes: by the op's name, or else its family."""

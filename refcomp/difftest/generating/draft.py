@@ -22,6 +22,7 @@ POSITIVE = ("sqrt", "log", "log2", "log10", "log1p", "power", "arccosh")
 LEAST_AXES = {"matmul": 2, "batch_norm": 2, "conv": 3, "max_pool": 3, "sum_pool": 3}
 LEAST_AXES |= dict.fromkeys(["argmax", "argmin", "cumsum", "cumprod", "softmax", "log_softmax"], 1)
 LEAST_AXES |= dict.fromkeys(["take", "take_along_axis", "concatenate", "layer_norm"], 1)
+LEAST_AXES |= {"array.scatter": 1, "array.argsort": 1}
 
 
 class Draft:
@@ -36,6 +37,7 @@ class Draft:
         self.room = rng.choices([600, 6000, 100_000], [76, 14, 10])[0]  # elements in one value
         self.edge_share = rng.choice([0, 0, 0.01, 0.05, 0.3])
         self.empty = rng.random() < 0.05
+        self.depth = 0  # of a body: how many loops and branches lie around it
 
     def add(self, op: str, *operands: Value, **attrs: Any) -> Value:
         value = self.builder.op(op, *operands, origins=(), **attrs)

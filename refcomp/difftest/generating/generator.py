@@ -13,16 +13,20 @@ from typing import Any
 
 import numpy as np
 
-from refcomp.difftest.generating.case import Case, random_settings
+from refcomp.difftest.generating.bodies import add_control
+from refcomp.difftest.generating.case import Case, random_settings, random_writes
 from refcomp.difftest.generating.choices import RULES
 from refcomp.difftest.generating.draft import Draft, TooLarge
 from refcomp.difftest.judging.verdict import live_part
 from refcomp.ir import OPS, lookup
+from refcomp.ir.bodies import is_control
 from refcomp.ir.errors import GraphError, InputError, RefcompError
 from refcomp.ir.types import DTYPES, DType, as_dtype
+from refcomp.ops.control import PROJECT
 
 FAMILIES = {"elementwise": 38, "view": 20, "reduce": 12, "contraction": 14, "composite": 7}
-FAMILIES |= {"join": 6, "window": 7, "gather": 4, "scan": 2}
+FAMILIES |= {"join": 6, "window": 7, "gather": 4, "scan": 2, "update": 20, "sort": 4, "control": 14}
+EVERY_OP = "all"
 FAVOURITES = {"add": 8, "multiply": 8, "subtract": 5, "divide": 5, "cast": 8, "where": 4, "sum": 3}
 FAVOURITES |= {"maximum": 3, "negative": 3, "power": 3, "exp": 2, "log": 2, "transpose": 2}
 FAVOURITES |= {"slice": 3, "reshape": 2}
@@ -48,11 +52,18 @@ def generate(
 def choose(
     ops: Iterable[str] | None, dtypes: Iterable[Any] | None
 ) -> tuple[list[str], list[DType]]:
-    """The ops and the dtypes to draw from, or a refusal."""
+    """The ops and the dtypes to draw from, or a refusal.
+
+    Ops that came after the first release must be asked for, by name or with "all". So a seed keeps
+    its graph, and a pass is not handed ops that its author never knew.
+    """
+    asked = set(ops or ()) or {name for name, op in OPS.items() if op.since == 1}
+    if EVERY_OP in asked and EVERY_OP not in OPS:
+        asked = asked - {EVERY_OP} | set(OPS)
     types = sorted({as_dtype(dtype) for dtype in dtypes or DTYPES}, key=str)
     kinds = {dtype.kind for dtype in types}
     try:
-        known = [lookup(name) for name in sorted(set(ops or OPS))]
+        known = [lookup(name) for name in sorted(asked - {PROJECT})]
     except GraphError as error:
         raise InputError(str(error)) from None
     names = [op.name for op in known if op.family in FAMILIES and kinds & set(op.kinds)]
@@ -75,6 +86,9 @@ def _grow(d: Draft) -> bool:
     if op not in d.ops:
         return False
     try:
+        if OPS[op].family == "control":
+            add_control(d, op, _grow)
+            return True
         twin = last is not None and 0.19 < again < 0.25
         x = last.operands[op == "where"] if last and twin else d.operand(op)
         operands, attrs = RULES.get(op, RULES[OPS[op].family])(d, op, x)
@@ -91,6 +105,8 @@ def _grow(d: Draft) -> bool:
 
 def _finish(d: Draft) -> Case:
     read = {x for v in d.made for x in d.builder.producer(v).operands}  # type: ignore[union-attr]
+    loops = [node for node in map(d.builder.producer, read) if node and is_control(node)]
+    read |= {x for node in loops if node.op != PROJECT for x in node.operands}
     outputs = [v for v in d.made if v not in read][-d.rng.choice([1, 1, 1, 2, 3]) :]
     outputs += [v for v in d.twins[:2] if v not in outputs]
     extra = d.rng.choice(d.pool)  # drawn even if unused, so that a seed keeps its graph
@@ -100,4 +116,8 @@ def _finish(d: Draft) -> Case:
     graph = live_part(d.builder.build(*outputs, names=names))
     inputs = tuple(v for v in graph.inputs if graph.users[v] or v in outputs)
     graph = replace(graph, inputs=inputs, orders={v.name: graph.order(v) for v in inputs})
-    return Case(graph, [d.data[v] for v in inputs], random_settings(graph, d.rng))
+    settings = random_settings(graph, d.rng)
+    if any(OPS[name].since > 1 for name in d.ops) and d.rng.random() < 0.4:
+        seed = d.rng.randrange(1000)
+        settings |= {"writes": seed} if random_writes(graph, seed) else {}
+    return Case(graph, [d.data[v] for v in inputs], settings)

@@ -6,24 +6,30 @@ supplies the value at the cut, which becomes an input.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from refcomp.difftest.generating.case import Case
 from refcomp.difftest.judging.bounds import identical
+from refcomp.difftest.judging.trips import Walk, trips_allowed
 from refcomp.difftest.judging.verdict import Run, live_part
 from refcomp.interpreter import run
-from refcomp.ir import Builder, Graph, Value
+from refcomp.ir import Builder, Graph, Node, Value, lookup
+from refcomp.ir.bodies import bodies_of
 from refcomp.ir.errors import RefcompError
-from refcomp.ir.types import Array
+from refcomp.ir.types import Array, Shape
+from refcomp.ops.control import SCAN
 
 
 def shrink(case: Case, fails: Callable[[Case], bool], most_tries: int = 300) -> Case:
     """The simplest case that was found for which `fails` is true. It sees only valid cases."""
     tried: set[object] = set()
+    most_trips = trips_allowed(Run.of(case.graph, case.inputs).trips)
 
     def still_fails(candidate: Case) -> bool:
         data = tuple(x.tobytes() for x in candidate.inputs)
@@ -32,14 +38,14 @@ def shrink(case: Case, fails: Callable[[Case], bool], most_tries: int = 300) -> 
             return False
         tried.add(key)
         try:
-            run(candidate.graph, candidate.inputs)
+            run(candidate.graph, candidate.inputs, Walk(most_trips=most_trips))
         except RefcompError:
             return False
         return fails(candidate)
 
     while True:
         before = case
-        for simpler in (fewer_nodes, plainer_settings, smaller_shapes, plainer_inputs):
+        for simpler in (fewer_nodes, fewer_loops, plainer_settings, smaller_shapes, plainer_inputs):
             while found := next(filter(still_fails, simpler(case)), None):
                 case = found
         if case is before:
@@ -50,22 +56,80 @@ def fewer_nodes(case: Case) -> Iterator[Case]:
     """Stop at a node, drop an output, start from a node, or skip one."""
     graph, values = case.graph, Run.of(case.graph, case.inputs).values
     for node in graph.nodes:
-        if graph.outputs != (node.result,):
+        if graph.outputs != (node.result,) and not bodies_of(node):
             yield _pruned(case, replace(graph, outputs=(node.result,), output_names=()), values)
     for n in range(len(graph.outputs) if len(graph.outputs) > 1 else 0):
         outputs = graph.outputs[:n] + graph.outputs[n + 1 :]
         yield _pruned(case, replace(graph, outputs=outputs, output_names=()), values)
     for node in reversed(graph.nodes if len(graph.nodes) > 1 else ()):
         others = tuple(other for other in graph.nodes if other is not node)
-        if node.result not in graph.outputs:
+        if node.result not in graph.outputs and not bodies_of(node):
             yield _pruned(
                 case, replace(graph, inputs=(*graph.inputs, node.result), nodes=others), values
             )
-        for operand in (x for x in node.operands if x.type == node.result.type):
-            swap = {node.result: operand}
-            nodes = tuple(replace(n, operands=_swapped(n.operands, swap)) for n in others)
-            outputs = _swapped(graph.outputs, swap)
-            yield _pruned(case, replace(graph, nodes=nodes, outputs=outputs), values)
+        for shorter in _skipping(graph, node, node.operands):
+            yield _pruned(case, shorter, values)
+
+
+def fewer_loops(case: Case) -> Iterator[Case]:
+    """One trip of a body in place of the whole graph, or a simpler loop or branch."""
+    graph, values = case.graph, Run.of(case.graph, case.inputs).values
+    for node in filter(bodies_of, graph.nodes):
+        trips: list[Case] = []
+
+        def keep(body: Graph, inputs: Sequence[Array], trip: int, trips: Any = trips) -> None:
+            if trip < 3 and body.outputs:
+                given = {x.name: array for x, array in zip(body.inputs, inputs, strict=True)}
+                trips.append(_pruned(case, replace(body, output_names=()), given))
+
+        operands = [values[x.name] if x.data is None else x.data for x in node.operands]
+        Walk().enter(node, operands, keep)
+        yield from trips
+    for simpler in _simpler_bodies(graph):
+        yield _pruned(case, simpler, values)
+
+
+def _simpler_bodies(graph: Graph) -> Iterator[Graph]:
+    """Each differs in one body, where a node has given way to an earlier value of its type."""
+    for position, node in enumerate(graph.nodes):
+        for key, body in bodies_of(node).items():
+            shorter = (
+                simpler
+                for inner in reversed(body.nodes)
+                for simpler in _skipping(body, inner, [*inner.operands, *body.inputs])
+            )
+            for simpler in map(live_part, itertools.chain(shorter, _simpler_bodies(body))):
+                changed = _without_unread(replace(node, attrs={**node.attrs, key: simpler}))
+                nodes = (*graph.nodes[:position], changed, *graph.nodes[position + 1 :])
+                yield replace(graph, nodes=nodes)
+
+
+def _without_unread(node: Node) -> Node:
+    """Without the captures that no body reads."""
+    bodies = bodies_of(node)
+    first = next(iter(bodies.values()))
+    skipped = len(node.operands) - len(first.inputs)  # a branch's predicate
+    fixed = 0 if skipped else len(first.outputs)
+    if node.op == SCAN:
+        fixed = node.attrs["carries"] + node.attrs["scanned"]
+    kept = [
+        n
+        for n in range(len(first.inputs))
+        if n < fixed
+        or any(b.users[b.inputs[n]] or b.inputs[n] in b.outputs for b in bodies.values())
+    ]
+    bodies = {key: replace(b, inputs=tuple(b.inputs[n] for n in kept)) for key, b in bodies.items()}
+    operands = (*node.operands[:skipped], *(node.operands[skipped + n] for n in kept))
+    return replace(node, operands=operands, attrs={**node.attrs, **bodies})
+
+
+def _skipping(graph: Graph, node: Node, candidates: Sequence[Value]) -> Iterator[Graph]:
+    """The graph with each candidate of the right type in place of the node."""
+    others = [other for other in graph.nodes if other is not node]
+    for value in dict.fromkeys(x for x in candidates if x.type == node.result.type):
+        swap = {node.result: value}
+        nodes = tuple(replace(n, operands=_swapped(n.operands, swap)) for n in others)
+        yield replace(graph, nodes=nodes, outputs=_swapped(graph.outputs, swap))
 
 
 def plainer_settings(case: Case) -> Iterator[Case]:
@@ -124,25 +188,43 @@ def _cut(case: Case, old: int, kept: range) -> Case:
         part = slice(kept.start, kept.stop)
         return np.array(x[tuple(part if n == old else slice(None) for n in x.shape)])
 
-    graph, builder = case.graph, Builder(case.graph.name)
-    inputs = [cut(x) for x in case.inputs]
-    new = {c: builder.constant(cut(np.asarray(c.data)), c.name) for c in graph.constants}
-    for value, x in zip(graph.inputs, inputs, strict=True):
-        new[value] = builder.input(value.name, x.shape, x.dtype, graph.order(value))
-    for node in graph.nodes:
-        operands, attrs = _swapped(node.operands, new), dict(node.attrs)
-        if node.op == "slice":
-            spans = zip(
-                operands[0].shape, attrs["start"], attrs["step"], attrs["shape"], strict=True
+    def resized(shape: Shape) -> list[int]:
+        return [len(kept) if n == old else n for n in shape]
+
+    def cut_graph(graph: Graph) -> Graph:
+        builder = Builder(graph.name)
+        new = {c: builder.constant(cut(np.asarray(c.data)), c.name) for c in graph.constants}
+        for x in graph.inputs:
+            new[x] = builder.input(x.name, resized(x.shape), x.dtype, graph.order(x))
+        for node in graph.nodes:
+            operands, attrs = _swapped(node.operands, new), dict(node.attrs)
+            if node.op == "slice":
+                spans = zip(
+                    operands[0].shape, attrs["start"], attrs["step"], attrs["shape"], strict=True
+                )
+                ranges = [
+                    range(n)[min(start, n - 1) :: step][:count] for n, start, step, count in spans
+                ]
+                attrs.update(start=[r.start if r else 0 for r in ranges], shape=[*map(len, ranges)])
+            elif node.op in ("reshape", "broadcast"):
+                attrs["shape"] = resized(attrs["shape"])
+            elif lookup(node.op).family == "update":
+                attrs["start"] = _starts_that_fit(operands, attrs)
+            elif node.op == SCAN:
+                (attrs["length"],) = resized((attrs["length"],))
+            attrs.update({key: cut_graph(body) for key, body in bodies_of(node).items()})
+            new[node.result] = builder.op(
+                node.op, *operands, name=node.name, origins=node.origins, **attrs
             )
-            ranges = [
-                range(n)[min(start, n - 1) :: step][:count] for n, start, step, count in spans
-            ]
-            attrs.update(start=[r.start if r else 0 for r in ranges], shape=[*map(len, ranges)])
-        elif node.op in ("reshape", "broadcast"):
-            attrs["shape"] = [len(kept) if n == old else n for n in attrs["shape"]]
-        new[node.result] = builder.op(
-            node.op, *operands, name=node.name, origins=node.origins, **attrs
-        )
-    smaller = builder.build(*_swapped(graph.outputs, new), names=graph.output_names)
-    return Case(smaller, inputs, case.settings)
+        return builder.build(*_swapped(graph.outputs, new), names=graph.output_names)
+
+    return Case(cut_graph(case.graph), [cut(x) for x in case.inputs], case.settings)
+
+
+def _starts_that_fit(operands: Sequence[Value], attrs: Mapping[str, Any]) -> list[int]:
+    """An update's window moves back, to end within a destination that has become smaller."""
+    along = attrs.get("along", ())
+    extents = [n for axis, n in enumerate(operands[0].shape) if axis not in along]
+    window = operands[1].shape[bool(along) :]
+    spans = zip(extents, window, attrs["start"], attrs["step"], strict=True)
+    return [max(min(start, n - 1 - max((m - 1) * step, 0)), 0) for n, m, start, step in spans]

@@ -12,25 +12,34 @@ from __future__ import annotations
 
 import inspect
 import math
-import os
-import traceback
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from refcomp.compiler import STAGES, compile
-from refcomp.difftest.arrays import with_edges
 from refcomp.difftest.judging import hazards
 from refcomp.difftest.judging.bounds import Bounds, identical
 from refcomp.difftest.judging.isolation import alone
+from refcomp.difftest.judging.optional import judge_lowered_control, stage_that_raised
 from refcomp.difftest.judging.rounding import ANY_ORDER, STRICT, Tolerance
-from refcomp.difftest.judging.verdict import Difference, Run, compare, differ, judge, live_part
-from refcomp.interpreter import run
-from refcomp.ir import Graph, Node, lookup
-from refcomp.ir.errors import InputError, OutOfRange, ScheduleError, Unsupported
-from refcomp.ir.inputs import bind_inputs, random_inputs
+from refcomp.difftest.judging.trials import make_trials
+from refcomp.difftest.judging.trips import Disposable, Endless, Sampler, Walk, trips_allowed
+from refcomp.difftest.judging.verdict import (
+    Difference,
+    Run,
+    differ,
+    failure,
+    judge,
+    judge_rewrite,
+    live_part,
+)
+from refcomp.interpreter import evaluate, run
+from refcomp.ir import Graph, Node
+from refcomp.ir.errors import InputError, OutOfRange, RefcompError, ScheduleError, Unsupported
+from refcomp.ir.inputs import bind_inputs
 from refcomp.ir.types import Array
 from refcomp.loops import Nest, lower
 from refcomp.loops.stage import loops_down_to
@@ -43,9 +52,13 @@ MOST_EVALUATED = 1_000_000  # instructions of the nest evaluator, to place a fau
 MOST_PREVIEWED = (
     3_000  # instructions for one nest that may well be right, and 100 times that in all
 )
-MOST_EDGE_WORK = 10_000_000  # operations; a larger graph is run on ordinary numbers only
 FOLLOWS = {"layout": "fuse", "fuse": "lower", "lower": "schedule", "schedule": "streams"}
 FOLLOWS |= {"streams": "plan", "plan": "codegen", "generate": "codegen", "compile": "codegen"}
+FOLLOWS |= {"in_place": "fuse", "bodies": "fuse"}
+ENDLESS = (
+    "after {}, a loop does not end on these inputs, though each trip is right to within rounding. "
+    "Give the loop a looser condition or a limit on its trips."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +69,7 @@ class Report:
     """The levels that were found right, in order."""
     stage: str | None = None
     """The first that was not: a pass's name, layout, fuse, lower, schedule, codegen, streams or
-    plan."""
+    plan. With loops, writes or wide joins there are also control, joins, in_place and bodies."""
     difference: Difference | None = None
     inputs: Sequence[Array] = field(default=(), compare=False)
     """The inputs that show it."""
@@ -105,23 +118,6 @@ def check(
     return check_pair(meaning, against, trials)
 
 
-def make_trials(
-    graph: Graph, ordinary: list[Array] | None = None, seed: int = 0
-) -> list[list[Array]]:
-    """Sets of inputs. Edge cases that the graph itself refuses, as indices, are left out."""
-    trials, rng = [ordinary or random_inputs(graph, seed)], np.random.default_rng(seed)
-    if not graph.inputs or sum(lookup(n.op).work(n) for n in graph.nodes) > MOST_EDGE_WORK:
-        return trials
-    for share, kinds in ((0.03, "f"), (0.6, "f"), (0.6, "fiu")):
-        trial = [with_edges(rng, x, share) if x.dtype.kind in kinds else x for x in trials[0]]
-        try:
-            run(graph, trial)
-        except OutOfRange:
-            continue
-        trials.append(trial)
-    return trials
-
-
 def check_pair(before: Graph, after: Graph, trials: Sequence[Sequence[Array]]) -> Report:
     """Inputs and outputs are matched by name if the names are the same, and else by position."""
     if not isinstance(after, Graph):
@@ -140,8 +136,11 @@ def check_pair(before: Graph, after: Graph, trials: Sequence[Sequence[Array]]) -
         problem = f"it has {len(after.outputs)} results, not {len(before.outputs)}"
         return Report((), level, Difference(problem))
     for trial in trials:
-        if difference := _judge_rewrite(before, after, trial, Run.of(before, trial))[1]:
+        seen, difference = judge_rewrite(before, after, trial, Run.of(before, trial), STRICT)
+        if difference:
             return Report((), level, difference, trial)
+        if seen is None and trial is trials[0]:
+            raise InputError(ENDLESS.format("the change"))
     return Report((level,))
 
 
@@ -157,7 +156,7 @@ def check_levels(
     levels = _Levels(graph, trials, options, locate, compiles)
     try:
         program = levels.compile()
-        for trial, reference in zip(trials, levels.runs, strict=True):
+        for trial, reference in zip(levels.trials, levels.runs, strict=True):
             levels.check_program(program, trial, reference)
     except _Found as found:
         return found.report
@@ -203,17 +202,20 @@ class _Levels:
             refused = isinstance(error, ScheduleError) and self.options.get("schedules")
             if refused or self.running is None or isinstance(error, InputError | Unsupported):
                 raise
-            self.blame(self.running, failure(error))
+            self.blame(stage_that_raised(error) or self.running, failure(error))
             raise
 
     def after_stage(self, stage: str, result: Any) -> None:
         self.running = None  # an error in the checker is no stage's fault
         if isinstance(result, Graph) and stage != "input":
-            for n, trial in enumerate(self.trials if _parts(result) != _parts(self.graph) else ()):
-                self.runs[n], difference = _judge_rewrite(self.graph, result, trial, self.runs[n])
-                self.blame(stage, difference, trial)
+            if _parts(result) != _parts(self.graph):
+                self.check_rewrite(stage, result)
             if stage in ("layout", "fuse"):
                 self.blame(stage, hazards.broken_order(self.graph, result))
+            if stage == "fuse":
+                self.blame(stage, hazards.broken_order_in_loops(result))
+            if stage in ("in_place", "bodies", "fuse"):
+                self.blame(stage, hazards.early_overwrite(result, stage != "in_place"))
             self.graph = result
             self.agreed.append(stage)
             del self.passes[: self.passes[:1] == [stage]]
@@ -228,36 +230,89 @@ class _Levels:
             raise _Found(Report(tuple(self.agreed)))
         self.running = FOLLOWS.get(stage) or [*self.passes, "layout"][0]
 
+    def check_rewrite(self, stage: str, result: Graph) -> None:
+        kept = []
+        for trial, reference in zip(self.trials, self.runs, strict=True):
+            if stage == "control":
+                seen, difference = judge_lowered_control(self.graph, result, trial, reference)
+            else:
+                seen, difference = judge_rewrite(self.graph, result, trial, reference, STRICT)
+            self.blame(stage, difference, trial)
+            if seen:
+                kept.append((trial, seen))
+        if not kept:
+            raise InputError(ENDLESS.format(stage))
+        self.trials, self.runs = [trial for trial, _ in kept], [seen for _, seen in kept]
+
     def check_program(self, program: Program, inputs: Sequence[Array], reference: Run) -> None:
+        sampler, seen = Sampler(), set[Node]()
+
         def kernel(node: Node, operands: Sequence[Array]) -> Array:
             if node.name not in self.alone:
                 self.alone[node.name] = alone(program.plan.nests[node.name], program.target)
+            if walk.inside:
+                return in_loop(node, operands)
             ideal = [reference.values[operand.name] for operand in node.operands]
             found = self.check_kernel(program, node, ideal, inputs)
             if all(map(identical, ideal, operands)):
                 return found
             return self.alone[node.name](*operands)
 
+        def in_loop(node: Node, operands: Sequence[Array]) -> Array:
+            """Here a kernel is judged on what the kernels before it have really given it."""
+            first, plain, expected = node not in seen, [np.asarray(x) for x in operands], None
+            seen.add(node)
+            if not any(isinstance(x, Disposable) for x in operands):
+                expected = evaluate(node, plain)
+                with suppress(RefcompError):  # the judge will meet it again
+                    if not first and identical(found := self.alone[node.name](*plain), expected):
+                        return found
+            if not sampler.takes(node.name, node.result.size):
+                return self.alone[node.name](*operands)
+            if expected is None:
+                evaluate(node, plain)  # an index that is out of range is not this kernel's fault
+            try:
+                return self.check_kernel(program, node, plain, inputs, preview=first)
+            except _Found as stopped:
+                difference = stopped.report.difference
+                for loop, trip in reversed(walk.inside):
+                    difference = difference and difference.within(loop, trip)
+                raise _Found(replace(stopped.report, difference=difference)) from None
+
         copies = [x.copy("K") for x in inputs]
+        walk = Walk(kernel, trips_allowed(reference.trips))
         try:
-            expected = run(program.graph, inputs, kernel)
+            expected = run(program.graph, inputs, walk)
         except OutOfRange:
             return  # rounding, or an unspecified value, has moved an index out of range
+        except Endless:
+            if inputs is self.trials[0]:
+                raise InputError(ENDLESS.format("codegen")) from None
+            return
+        written = {position: output for output, position in program.plan.writes.items()}
+        given = [x.copy("K") if n in written else x for n, x in enumerate(inputs)]
         try:
-            results = program(*inputs)
+            results = program(*given)
         except OutOfRange as error:
             return self.blame("plan", failure(error), inputs)
         results = results if isinstance(results, tuple) else [results]
         for value, x, found in zip(program.graph.outputs, expected, results, strict=True):
             self.blame("plan", differ(program.graph, value, Bounds.exactly(x), found), copies)
-        for value, x, now in zip(program.graph.inputs, copies, inputs, strict=True):
-            if not identical(x, now):
+        for n, (value, now) in enumerate(zip(program.graph.inputs, given, strict=True)):
+            if n in written and not identical(expected[written[n]], now):
+                self.blame("plan", Difference("this input was not written", value.name), copies)
+            if n not in written and not identical(copies[n], now):
                 self.blame(
                     "codegen", Difference("the program changed this input", value.name), copies
                 )
 
     def check_kernel(
-        self, program: Program, node: Node, operands: Sequence[Array], inputs: Sequence[Array]
+        self,
+        program: Program,
+        node: Node,
+        operands: Sequence[Array],
+        inputs: Sequence[Array],
+        preview: bool = True,
     ) -> Array:
         body, nest = node.attrs["body"], program.plan.nests[node.name]
         own = isinstance(self.given, Nest) or node.name in (self.options.get("schedules") or ())
@@ -265,7 +320,7 @@ class _Levels:
         tolerance = ANY_ORDER if own else STRICT
         # A small nest is evaluated first. That shows a race, or an index that would crash.
         work, found, difference = _instructions_run(nest), None, None
-        if (own or self.locate) and work <= min(MOST_PREVIEWED, self.previews):
+        if preview and (own or self.locate) and work <= min(MOST_PREVIEWED, self.previews):
             self.previews -= work
             difference = _attempt(nest.evaluate, body, operands, tolerance)[1]
         if not difference:
@@ -316,17 +371,6 @@ def _parts(graph: Graph) -> object:
     return graph.inputs, graph.nodes, graph.outputs
 
 
-def _judge_rewrite(
-    before: Graph, after: Graph, inputs: Sequence[Array], reference: Run
-) -> tuple[Run, Difference | None]:
-    try:
-        seen = Run.of(after, inputs)
-    except OutOfRange as error:
-        return reference, failure(error)
-    exact = reference.equals(seen.outputs)
-    return seen, None if exact else compare(before, after, inputs, seen, STRICT)
-
-
 def _attempt(
     runner: Callable[..., Any], body: Graph, operands: Sequence[Array], tolerance: Tolerance
 ) -> tuple[Any, Difference | None]:
@@ -350,10 +394,3 @@ def _instructions_run(nest: Nest) -> int:
         * (len(stage.body) + 1)
         for stage in nest.stages
     )
-
-
-def failure(error: BaseException) -> Difference:
-    """An exception as a finding, with the line that raised it."""
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    place = f"{os.path.basename(frame.filename)}:{frame.lineno}"
-    return Difference(f"{type(error).__name__} at {place}: {str(error).strip()[:2000]}")

@@ -6,12 +6,16 @@ These are read from the plan. Nothing here shares code with the planners that it
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 
 from refcomp.difftest.judging.verdict import Difference
-from refcomp.ir import Graph, Value
+from refcomp.ir import Graph, Node, Value, lookup
+from refcomp.ir.bodies import all_graphs, bodies_of
 from refcomp.ir.types import Order
+from refcomp.ops.control import WHILE_LOOP
 from refcomp.ops.elementwise import STORED
 from refcomp.plan import Plan, Slot
+from refcomp.plan.flow import launches_in, repeats
 
 
 def broken_order(before: Graph, after: Graph) -> Difference | None:
@@ -40,17 +44,58 @@ def broken_order(before: Graph, after: Graph) -> Difference | None:
     return None
 
 
+def broken_order_in_loops(graph: Graph) -> Difference | None:
+    """A body's inputs are its loop's operands, and so arrive in their orders."""
+    for outer in all_graphs(graph):
+        for node in outer.nodes:
+            for body in bodies_of(node).values():
+                pairs = zip(body.inputs, node.operands, strict=True)
+                given = replace(body, orders={x.name: outer.order(y) for x, y in pairs})
+                if difference := broken_order(given, body):
+                    return difference
+    return None
+
+
+def early_overwrite(graph: Graph, in_bodies: bool) -> Difference | None:
+    """An update or a loop that takes over the memory of a value that is still needed."""
+    for each in all_graphs(graph) if in_bodies else [graph]:
+        for node in each.nodes:
+            for old in _overwritten(node):
+                reader = each.users[old][-1]
+                if reader is not node or old in each.outputs:
+                    need = "is a result" if reader is node else f"{reader.name} reads later"
+                    return Difference.at(node, f"it overwrites {old.name}, which {need}")
+    return None
+
+
+def _overwritten(node: Node) -> list[Value]:
+    if node.op == WHILE_LOOP:
+        return list(node.operands[: len(node.attrs["body"].outputs)])
+    if node.op == "kernel":
+        body = node.attrs["body"]
+        inner = [old for last in body.nodes[-1:] for old in _overwritten(last)]
+        return [x for x, y in zip(node.operands, body.inputs, strict=True) if y in inner]
+    return [node.operands[0]] if lookup(node.op).family == "update" else []
+
+
 def missing_wait(plan: Plan) -> Difference | None:
-    """A launch that can start before the one that writes its operand has ended."""
+    """A launch that can start before its operand is written, or overwrite what is still in use."""
     ended, writers = _ended_before(plan), dict[Slot, int]()
+    users = defaultdict[Slot, list[int]](list)  # since each was last written, the writer included
     for n, launch in enumerate(plan.launches):
         *read, written = launch.args[: len(launch.routine.buffers)]
         for slot in read:
             waits = slot in writers and ended[n] >> writers[slot] & 1
-            if slot.kind in ("temporary", "output") and not waits:
+            if (slot.kind in ("temporary", "output") or slot in writers) and not waits:
                 return _at(
                     plan, n, f"it reads {slot.name}, but does not wait until that is written"
                 )
+        for other in users.pop(written, ()):
+            if not ended[n] >> other & 1:
+                name = plan.launches[other].kernel
+                return _at(plan, n, f"it overwrites {written.name}, but does not wait for {name}")
+        for slot in (*read, written):
+            users[slot].append(n)
         writers[written] = n
     return None
 
@@ -62,6 +107,11 @@ def shared_memory(plan: Plan) -> Difference | None:
         for slot in launch.args:
             if slot.kind == "temporary" and slot.type.nbytes:
                 users[slot].append(n)
+    for loop in repeats(plan.flow):  # the next trip needs whatever this one was given
+        inside = launches_in(loop.body)
+        for slot in {slot for n in inside for slot in plan.launches[n].args}:
+            if slot in users and users[slot][0] < inside[0]:
+                users[slot].append(inside[-1])
     owners: list[tuple[int, int, Slot]] = []
     for slot, (first, *_) in users.items():
         start = plan.arena.offsets.get(slot.name, 0)
@@ -91,4 +141,4 @@ def _ended_before(plan: Plan) -> list[int]:
 
 def _at(plan: Plan, launch: int, problem: str) -> Difference:
     name = plan.launches[launch].kernel
-    return Difference.at(next(node for node in plan.graph.nodes if node.name == name), problem)
+    return Difference.at(next(node for node in plan.kernels if node.name == name), problem)

@@ -6,13 +6,15 @@ beforehand, so an element that is never written cannot be right by luck, and a s
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from refcomp.compiler import compile
+from refcomp.difftest.judging.trips import Disposable
+from refcomp.ir import Graph
 from refcomp.ir.errors import RefcompError
 from refcomp.ir.types import Array, inverse
 from refcomp.loops import Nest, Target
@@ -24,14 +26,25 @@ FILLER = 0x71
 
 def alone(nest: Nest, target: Target) -> Callable[..., Array]:
     """The nest as a function. Its machine code comes from the cache if a program has used it."""
-    program = compile(nest, target=target, stages={"plan": _spread_out})
-    type_, order = nest.output.type, nest.output.order
+
+    def plan(graph: Graph, nests: Mapping[str, Nest], *args: Any) -> Plan:
+        # `compile` has made the nest spare its destination. Here it must work in place.
+        return _spread_out(graph, dict.fromkeys(nests, nest), *args)
+
+    program = compile(nest, target=target, stages={"plan": plan})
+    type_, order, destination = nest.output.type, nest.output.order, program.plan.writes.get(0)
 
     def run(*operands: Array) -> Array:
+        if destination is not None and isinstance(operands[destination], Disposable):
+            return np.asarray(program(*map(np.asarray, operands)))
         memory = np.full(type_.nbytes + 2 * MARGIN, FILLER, np.uint8)
         result = memory[MARGIN:-MARGIN].view(type_.dtype)
         result = result.reshape([type_.shape[axis] for axis in order]).transpose(inverse(order))
-        program(*operands, out=result)
+        if destination is None:
+            program(*operands, out=result)
+        else:
+            result[...] = operands[destination]
+            program(*operands[:destination], result, *operands[destination + 1 :])
         if (memory[:MARGIN] != FILLER).any() or (memory[-MARGIN:] != FILLER).any():
             raise RefcompError("the kernel wrote outside its result")
         return result

@@ -11,15 +11,19 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from refcomp.difftest.judging.bounds import Bounds, rank, same
+from refcomp.difftest.judging.carried import control_bounds
+from refcomp.difftest.judging.indexed import sort_bounds, update_bounds
 from refcomp.interpreter import evaluate
-from refcomp.ir import Builder, Graph, Node, lookup
+from refcomp.ir import Builder, Graph, Node, Value, lookup
+from refcomp.ir.bodies import is_control
 from refcomp.ir.types import Array, DType
+from refcomp.ops.control import PROJECT
 from refcomp.ops.elementwise import COMPARISONS, STORED, TRANSCENDENTAL
 from refcomp.tracing.recording import Recording
 from refcomp.tracing.tracer import Tracer, lift
@@ -42,18 +46,33 @@ STRICT = Tolerance()
 ANY_ORDER = Tolerance(longest_sum=math.inf)
 FOREIGN = Tolerance(longest_sum=math.inf, slack=64)
 Watch = Callable[[Node, Bounds], Bounds]
+Vouch = Callable[[Node, Sequence[Bounds]], list[Bounds] | None]
 
 
 def propagate(
-    graph: Graph, inputs: Sequence[Bounds], tolerance: Tolerance, watch: Watch | None = None
+    graph: Graph,
+    inputs: Sequence[Bounds],
+    tolerance: Tolerance,
+    watch: Watch | None = None,
+    vouch: Vouch | None = None,
 ) -> list[Bounds]:
-    """The bounds of each output. `watch` sees each node's, and may narrow them."""
+    """The bounds of each output. `watch` sees each node's, and may narrow them.
+
+    `vouch` may give the bounds of a loop's results, which are otherwise carried through its trips.
+    """
     known = dict(zip(graph.inputs, inputs, strict=True))
     known.update((value, Bounds.exactly(np.asarray(value.data))) for value in graph.constants)
-    outputs = set(graph.outputs)
+    outputs, tuples = set(graph.outputs), dict[Value, list[Bounds]]()
     for node in graph.nodes:
-        operands = [known[operand] for operand in node.operands]
-        if node.op == "kernel":
+        operands = [known[operand] for operand in node.operands if operand not in tuples]
+        if node.op == PROJECT:
+            bounds = tuples[node.operands[0]][node.attrs["index"]]
+        elif is_control(node):
+            through = partial(propagate, tolerance=tolerance)
+            vouched = vouch and vouch(node, operands)
+            tuples[node.result] = vouched or control_bounds(node, operands, through)
+            continue
+        elif node.op == "kernel":
             (bounds,) = propagate(node.attrs["body"], operands, tolerance)
         else:
             with np.errstate(all="ignore"):
@@ -61,7 +80,7 @@ def propagate(
         known[node.result] = watch(node, bounds) if watch else bounds
         for operand in set(node.operands) - outputs:
             if graph.users[operand][-1] is node:
-                del known[operand]
+                known.pop(operand, None)
     return [known[value] for value in graph.outputs]
 
 
@@ -72,7 +91,13 @@ def _bounds(node: Node, xs: list[Bounds], tolerance: Tolerance) -> Bounds:
         return Bounds.exactly(value)
     if family in ("view", "join", "gather") or node.op in (*STORED, "where"):
         return _moved(node, xs, value)
-    if family == "composite":
+    if family == "sort":
+        return sort_bounds(node, xs[0], value)
+    if family == "update" and not node.attrs.get("combine"):
+        return update_bounds(node, xs, value, any_order=False)
+    if family == "update":
+        bounds = update_bounds(node, xs, value, any_order=tolerance.slack > 0)
+    elif family == "composite":
         bounds = _composite(node, xs, value, tolerance)
     elif node.op in ("max", "min", "max_pool", "maximum", "minimum"):
         bounds = _extreme(node, xs, value)

@@ -2,11 +2,15 @@
 
 Intervals widen with every layer that they pass through. So wherever the values inside the other
 computation can be seen, each one that is within its bounds is adopted, and the intervals start
-again from a point.
+again from a point. They widen with every trip of a loop too, so where a pass has left the loop
+standing, the two bodies are compared on each trip's inputs.
 """
 
 from __future__ import annotations
 
+import math
+import os
+import traceback
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,10 +20,14 @@ import numpy as np
 
 from refcomp.difftest.judging.bounds import Bounds, identical
 from refcomp.difftest.judging.rounding import STRICT, Tolerance, propagate
+from refcomp.difftest.judging.trips import Endless, Sampler, Walk, trips_allowed
 from refcomp.interpreter import evaluate, run
 from refcomp.ir import Graph, Node, TensorType, Value, lookup
+from refcomp.ir.bodies import bodies_of, is_control, map_bodies
+from refcomp.ir.errors import OutOfRange
 from refcomp.ir.inputs import bind_inputs
 from refcomp.ir.types import Array
+from refcomp.ops.control import COND
 from refcomp.ops.elementwise import COMPARISONS
 
 DEEP = 2  # matmuls or convolutions in a row, after which intervals alone say too little
@@ -46,6 +54,11 @@ class Difference:
         while node.op == "kernel" and node.attrs["body"].nodes:
             node = node.attrs["body"].nodes[-1]
         return Difference(problem, node.name, node.op, "".join(node.origins[:1]), *element)
+
+    def within(self, control: Node, trip: int) -> Difference:
+        """The same, with a line that says in which loop or branch it was seen."""
+        where = "in" if control.op == COND else f"in trip {trip} of"
+        return replace(self, problem=f"{self.problem}\n{where} {control.place}")
 
     def __str__(self) -> str:
         lines = [f"{self.name} = {self.op}(...)" if self.op else self.name, self.origin]
@@ -110,7 +123,24 @@ def compare(
             spoilt[node.result] = difference
         return bounds
 
-    allowed = propagate(before, [Bounds.exactly(x) for x in inputs], tolerance, adopt)
+    def vouch(node: Node, operands: Sequence[Bounds]) -> list[Bounds] | None:
+        """The results of the loop's twin, if they differ only by the rounding in its trips."""
+        twin = twin_of(node, after)
+        if twin is None:
+            return None
+        given = [seen.values[x.name] if x.data is None else x.data for x in twin.operands]
+        if not all(x.holds(found).all() for x, found in zip(operands, given, strict=True)):
+            return None
+        found, used = seen.values[twin.name], [x.attrs["index"] for x in before.users[node.result]]
+        expected, rounded, difference = compare_trips(node, twin, given, seen.trips, tolerance)
+        if expected is None or not all(identical(expected[n], found[n]) for n in used):
+            if difference:
+                slightly.append(difference)
+            elif not rounded:
+                return None
+        return [Bounds.exactly(x) for x in found]
+
+    allowed = propagate(before, [Bounds.exactly(x) for x in inputs], tolerance, adopt, vouch)
     for value, bounds, found in zip(before.outputs, allowed, seen.outputs, strict=True):
         if difference := differ(before, value, bounds, found):
             return spoilt.get(value, difference)
@@ -122,22 +152,98 @@ def compare(
     return None
 
 
+def twin_of(node: Node, after: Graph) -> Node | None:
+    """The loop or branch of the same name, if it differs only within its bodies."""
+
+    def outline(node: Node) -> object:
+        attrs = {key: x for key, x in node.attrs.items() if key not in bodies_of(node)}
+        return node.op, attrs, str(node.result.type), [x.type for x in node.operands]
+
+    named = (other for other in after.nodes if other.name == node.name)
+    return next((other for other in named if outline(other) == outline(node)), None)
+
+
+def compare_trips(
+    node: Node, twin: Node, operands: Sequence[Array], trips: int, tolerance: Tolerance
+) -> tuple[list[Array] | None, bool, Difference | None]:
+    """Run a loop of about so many trips, and judge its twin's body on the inputs of each.
+
+    Returns the loop's results (None if it has none), whether the twin rounded otherwise in some
+    trip, and the first difference that was more than rounding.
+    """
+    sampler, rounded, difference = Sampler(), False, None
+    key = "body"
+    if node.op == COND:
+        key = "if_true" if operands[0] else "if_false"
+
+    def before_trip(body: Graph, inputs: Sequence[Array], trip: int) -> None:
+        nonlocal rounded, difference
+        if difference or not sampler.takes(key, sum(x.size for x in body.outputs)):
+            return
+        reference = Run.of(body, inputs, trips_allowed(trips))
+        seen, found = judge_rewrite(body, twin.attrs[key], inputs, reference, tolerance)
+        rounded = rounded or seen is None or not reference.equals(seen.outputs)
+        difference = found and found.within(node, trip)
+
+    try:
+        results = Walk(most_trips=trips_allowed(trips)).enter(node, operands, before_trip)
+    except (OutOfRange, Endless):  # rounding before the loop has sent it another way
+        return None, True, difference
+    return results, rounded, difference
+
+
+def judge_rewrite(
+    before: Graph, after: Graph, inputs: Sequence[Array], reference: Run, tolerance: Tolerance
+) -> tuple[Run | None, Difference | None]:
+    """A run of `after`, and its first difference from `reference`, which is a run of `before`.
+
+    There is neither if rounding alone keeps a loop from ending.
+    """
+    try:
+        seen = Run.of(after, inputs, trips_allowed(reference.trips))
+    except (OutOfRange, Endless) as error:
+        rounded = False
+        for node in filter(bodies_of, before.nodes):
+            if twin := twin_of(node, after):
+                values = reference.values
+                given = [values[x.name] if x.data is None else x.data for x in node.operands]
+                _, differed, found = compare_trips(node, twin, given, reference.trips, tolerance)
+                if found:
+                    return None, found
+                rounded = rounded or differed
+        if isinstance(error, OutOfRange):
+            return None, failure(error)
+        return None, None if rounded else Difference.at(error.loop, str(error))
+    exact = reference.equals(seen.outputs)
+    return seen, None if exact else compare(before, after, inputs, seen, tolerance)
+
+
+def failure(error: BaseException) -> Difference:
+    """An exception as a finding, with the line that raised it."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{os.path.basename(frame.filename)}:{frame.lineno}"
+    return Difference(f"{type(error).__name__} at {place}: {str(error).strip()[:2000]}")
+
+
 @dataclass(frozen=True)
 class Run:
     """The interpreter's results, with every value on the way by name."""
 
     outputs: list[Array]
     values: dict[str, Array]
+    trips: int = 0
+    """How many times the bodies of its loops and branches ran. Their values are not kept."""
 
     @staticmethod
-    def of(graph: Graph, inputs: Sequence[Array]) -> Run:
+    def of(graph: Graph, inputs: Sequence[Array], most_trips: float = math.inf) -> Run:
         values = {value.name: x for value, x in zip(graph.inputs, inputs, strict=True)}
+        walk = Walk(most_trips=most_trips)
 
         def keep(node: Node, operands: Sequence[Array]) -> Array:
-            values[node.name] = evaluate(node, operands)
+            values[node.name] = walk(node, operands)
             return values[node.name]
 
-        return Run(run(graph, inputs, keep), values)
+        return Run(run(graph, inputs, keep), values, walk.trips)
 
     def equals(self, outputs: Sequence[Array]) -> bool:
         return all(map(identical, self.outputs, outputs))
@@ -148,7 +254,8 @@ def live_part(graph: Graph) -> Graph:
     live = set(graph.outputs)
     for node in reversed(graph.nodes):
         live.update(node.operands if node.result in live else ())
-    return replace(graph, nodes=tuple(node for node in graph.nodes if node.result in live))
+    nodes = tuple(node for node in graph.nodes if node.result in live)
+    return map_bodies(replace(graph, nodes=nodes), live_part)
 
 
 def differ(graph: Graph, value: Value, bounds: Bounds, found: Array) -> Difference | None:
@@ -218,7 +325,7 @@ def _is_deep(graph: Graph) -> bool:
     depth: dict[Value, int] = defaultdict(int)
     for node in _flat(graph):
         before = max((depth[operand] for operand in node.operands), default=0)
-        if before and (node.op in STEPS or node.result.dtype.kind != "f"):
+        if is_control(node) or (before and (node.op in STEPS or node.result.dtype.kind != "f")):
             return False
         floats = node.result.dtype.kind == "f"
         deepens = floats and lookup(node.op).family == "contraction"
