@@ -91,10 +91,33 @@ def ops():
             kinds = "any" if len(op.kinds) == 4 else ", ".join(KIND_NAMES[k] for k in op.kinds)
             kinds = kinds.replace("signed integer, unsigned integer", "integer")
             families.setdefault(op.family, []).append([f"`{name}`", kinds, op_example(op)])
+    for node in control_examples().nodes:
+        words = [
+            *(str(x.type) for x in node.operands),
+            *(f"{k}={'{...}' if isinstance(v, rc.Graph) else v}" for k, v in node.attrs.items()),
+        ]
+        example = f"`{', '.join(words)}` → `{node.result.type}`"
+        families.setdefault("control", []).append([f"`{node.op}`", "any", example])
     return "\n\n".join(
         f"## {family}\n\n{table(['Op', 'Takes', 'Example → result'], rows)}"
         for family, rows in sorted(families.items())
     )
+
+
+def control_examples():
+    """These ops hold graphs, so their records have no example."""
+
+    def identity(*values):
+        inner = rc.Builder()
+        return inner.build(*(inner.input("x", value.shape, value.dtype) for value in values))
+
+    b = rc.Builder()
+    flag, x, xs = b.input("flag", (), bool), b.input("x", (3,)), b.input("xs", (5, 3))
+    chosen = b.op("control.cond", flag, x, if_true=identity(x), if_false=identity(x))
+    b.op("control.project", chosen, index=0)
+    b.op("control.scan", x, xs, body=identity(x, x), carries=1, scanned=1, length=5)
+    b.op("control.while_loop", flag, x, body=identity(flag, x))
+    return b.build()
 
 
 def op_example(op):

@@ -18,9 +18,11 @@ import onnx
 from refcomp.ir import Builder, Graph, Node, Value, lookup
 from refcomp.ir.errors import Unsupported
 from refcomp.ir.names import Names
+from refcomp.onnx.export_arrays import write_argsort, write_update
+from refcomp.onnx.export_control import write_control
 from refcomp.onnx.formulas import formula_for, is_nan
-from refcomp.onnx.tensors import ELEMENT_TYPES
-from refcomp.onnx.writer import Tensor, Writer, apply, where
+from refcomp.onnx.writer import Tensor, Writer, apply, declared, where
+from refcomp.ops.control import PROJECT
 from refcomp.ops.rules import lowest
 from refcomp.ops.window import taps
 from refcomp.tracing.recording import Recording
@@ -38,8 +40,8 @@ def to_model(graph: Graph) -> onnx.ModelProto:
     names = Names()
     inputs = [names.fresh(_text(value.name)) for value in graph.inputs]
     outputs = [names.fresh(_text(name)) for name in graph.output_names]
-    model.graph.input.extend(map(_declared, inputs, graph.inputs))
-    model.graph.output.extend(map(_declared, outputs, graph.outputs))
+    model.graph.input.extend(map(declared, inputs, (value.type for value in graph.inputs)))
+    model.graph.output.extend(map(declared, outputs, (value.type for value in graph.outputs)))
     writer = Writer(model.graph, names.taken)
     given = [Tensor(writer, name, v.dtype) for name, v in zip(inputs, graph.inputs, strict=True)]
     for name, result in zip(outputs, _write_graph(writer, graph, given), strict=True):
@@ -52,16 +54,20 @@ def _text(name: str) -> str:
     return name.encode("utf-8", "backslashreplace").decode() or "unnamed"
 
 
-def _declared(name: str, value: Value) -> onnx.ValueInfoProto:
-    return onnx.helper.make_tensor_value_info(name, ELEMENT_TYPES[value.dtype], value.shape)
-
-
 def _write_graph(writer: Writer, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
     known = dict(zip(graph.inputs, inputs, strict=True))
     known.update((v, writer.constant(v.data, name=_text(v.name))) for v in graph.constants)
+    tuples: dict[Value, list[Tensor]] = {}
     for node in graph.nodes:
         writer.prefix = _text(node.name)
-        known[node.result] = _write_node(writer, node, [known[value] for value in node.operands])
+        if node.op == PROJECT:
+            known[node.result] = tuples[node.operands[0]][node.attrs["index"]]
+            continue
+        operands = [known[value] for value in node.operands]
+        if lookup(node.op).family == "control":
+            tuples[node.result] = write_control(writer, node, operands, _write_graph)
+        else:
+            known[node.result] = _write_node(writer, node, operands)
     return [known[value] for value in graph.outputs]
 
 
@@ -75,6 +81,10 @@ def _write_node(writer: Writer, node: Node, operands: list[Tensor]) -> Tensor:
         return operands[0].to(result.dtype)
     if op.family == "elementwise":
         return formula_for(node.op, operands[-1].dtype.kind)(*operands)
+    if op.family == "update":
+        return write_update(node, *operands)
+    if op.family == "sort":
+        return write_argsort(node, *operands)
     filled = all(value.size for value in node.operands)
     twin = (_twin if filled else _of_empty)(node, *operands)
     return twin or _write_graph(writer, _expanded(node), operands)[0]

@@ -5,7 +5,8 @@ Every operator here has ONNX's meaning, not NumPy's. `exporter.py` makes up the 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from numpy.typing import DTypeLike
 
 from refcomp.ir.errors import Unsupported
 from refcomp.ir.names import Names
-from refcomp.ir.types import DType
+from refcomp.ir.types import DType, TensorType
 from refcomp.onnx.tensors import ELEMENT_TYPES
 
 MOST_MODEL_BYTES = 2**31 - 2**24  # protobuf's limit for one message, less room for the nodes
@@ -39,6 +40,8 @@ class Writer:
         self.graph = graph
         self.names = Names(taken)
         self.prefix = "c"
+        self.depth = 0
+        """How many bodies deep the graph being written lies."""
         self._weight_bytes = 0
 
     def constant(self, data: Any, dtype: DTypeLike | None = None, name: str = "") -> Tensor:
@@ -51,10 +54,31 @@ class Writer:
         return Tensor(self, name, array.dtype)
 
     def node(self, operator: str, inputs: Iterable[Tensor], dtype: DType, **attrs: Any) -> Tensor:
-        name = self.names.fresh(f"{self.prefix}.{operator}")
+        return self.results(operator, inputs, [dtype], **attrs)[0]
+
+    def results(
+        self, operator: str, inputs: Iterable[Tensor], dtypes: Sequence[DType], **attrs: Any
+    ) -> list[Tensor]:
+        """Add a node that has a result for each of `dtypes`."""
+        names = [self.names.fresh(f"{self.prefix}.{operator}") for _ in dtypes]
         sources = [tensor.name for tensor in inputs]
-        self.graph.node.append(onnx.helper.make_node(operator, sources, [name], name, **attrs))
-        return Tensor(self, name, dtype)
+        self.graph.node.append(onnx.helper.make_node(operator, sources, names, names[0], **attrs))
+        return [Tensor(self, name, dtype) for name, dtype in zip(names, dtypes, strict=True)]
+
+    @contextmanager
+    def subgraph(self) -> Iterator[onnx.GraphProto]:
+        """Within the block, nodes and weights go into a new graph."""
+        outer, self.graph = self.graph, onnx.GraphProto(name=self.prefix)
+        self.depth += 1
+        try:
+            yield self.graph
+        finally:
+            self.graph = outer
+            self.depth -= 1
+
+
+def declared(name: str, type: TensorType) -> onnx.ValueInfoProto:
+    return onnx.helper.make_tensor_value_info(name, ELEMENT_TYPES[type.dtype], type.shape)
 
 
 def apply(operator: str, *operands: Any, **attrs: Any) -> Tensor:

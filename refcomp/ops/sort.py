@@ -29,4 +29,5 @@ def _comparisons(node: Node) -> int:
     return node.result.size * length.bit_length()
 
 
-register(Op(ARGSORT, "sort", _argsort_type, _argsort, work=_comparisons, since=2))
+_EXAMPLE = ("T[3,37]",), {"axis": 1}
+register(Op(ARGSORT, "sort", _argsort_type, _argsort, *_EXAMPLE, work=_comparisons, since=2))

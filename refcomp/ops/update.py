@@ -99,13 +99,26 @@ def _combinations(node: Node) -> int:
     return math.prod(node.operands[1].shape) if node.attrs["combine"] else 0
 
 
-register(Op(UPDATE_SLICE, "update", _update_slice_type, _update_slice, work=no_arithmetic, since=2))
+register(
+    Op(
+        UPDATE_SLICE,
+        "update",
+        _update_slice_type,
+        _update_slice,
+        ("T[5,19]", "T[2,17]"),
+        {"start": (1, 18), "step": (2, -1)},
+        work=no_arithmetic,
+        since=2,
+    )
+)
 register(
     Op(
         SCATTER,
         "update",
         _scatter_type,
         _scatter,
+        ("T[5,19]", "T[7,17]", "int64[7]"),
+        {"along": (0,), "start": (1,), "step": (1,)},
         defaults={"combine": None},
         work=_combinations,
         since=2,

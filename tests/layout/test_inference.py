@@ -69,7 +69,7 @@ def test_every_op_has_a_layout(name):
     graph = b.build(b.op(name, *inputs, **op.example_attrs))
     for policy in layout.POLICIES:
         layouts = layout.infer(graph, policy)
-        assert sorted(layouts[name].order) == list(range(graph.outputs[0].ndim))
+        assert sorted(layouts[graph.outputs[0]].order) == list(range(graph.outputs[0].ndim))
         rc.verify(layout.apply(graph, layouts))
 
 

@@ -80,6 +80,12 @@ def batch_norm(x, *statistics):
     return (x - mean) / np.sqrt(variance + 1e-5) * weight + bias
 
 
+def assigned(x, key, new):
+    x = x.copy()
+    x[key] = new
+    return x
+
+
 IN_NUMPY = {
     "where": np.where,
     "cast": lambda x: x.astype(float),
@@ -100,6 +106,9 @@ IN_NUMPY = {
     "take_along_axis": lambda x, ids: x[ids, np.arange(19)],
     "concatenate": lambda a, b: np.hstack([a, b]),
     "pad": lambda x, fill: np.pad(x, ((1, 0), (2, 3)), constant_values=fill),
+    "array.update_slice": lambda x, new: assigned(x, np.s_[1::2, 18:1:-1], new),
+    "array.scatter": lambda x, new, ids: assigned(x, np.s_[ids, 1:18], new),
+    "array.argsort": lambda x: np.argsort(x, 1, kind="stable"),
     "relu": lambda x: np.where(x > 0, x, 0),
     "sigmoid": lambda x: 0.5 + np.tanh(x / 2) / 2,
     "gelu": lambda x: x * np.vectorize(math.erfc)(-x / 2**0.5).astype(x.dtype) / 2,
@@ -129,6 +138,6 @@ def test_example_of_every_other_op(name, dtype):
     graph = builder.build(builder.op(name, *operands, **OPS[name].example_attrs))
     reference = rc.interpret(graph, *inputs)
     tolerance = 2e-6 if dtype == "float32" else 1e-14
-    tolerance *= OPS[name].family not in ("view", "gather", "join", "elementwise")
+    tolerance *= OPS[name].family not in ("view", "gather", "join", "elementwise", "update", "sort")
     assert_close(reference, IN_NUMPY[name](*inputs), tolerance)
     assert_close(rc.compile(graph)(*inputs), reference, tolerance)
