@@ -153,9 +153,10 @@ def _chained_to_inputs(graph: Graph, writes: Writes) -> Graph:
             editor.moved[node.result] = new
     outputs = editor.now(graph.outputs)
     for output in late if len(late) > 1 else ():
-        if outputs[output] in positions and not graph.users[outputs[output]]:
+        new = outputs[output]
+        if new in positions and new not in before and not graph.users[new]:
             # Stored now, it is one kernel. Fused into its write, a deadline would cut it in two.
-            outputs[output] = editor.copy(outputs[output], _RESULTS)
+            outputs[output] = editor.copy(new, _RESULTS)
     while late:  # a parallel move: fill first the inputs that no other waits to be filled from
         sources = {outputs[output] for output in late}
         for output in [n for n in late if late[n] not in sources] or [next(iter(late))]:
