@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from refcomp.compiler import compile
+from refcomp.compiler import all_of, compile
 from refcomp.ir.errors import InputError
 from refcomp.ir.inputs import as_array
 from refcomp.ir.types import TensorType, order_of
@@ -23,6 +23,7 @@ from refcomp.tracing.places import search
 from refcomp.tracing.recording import ACTIVE
 from refcomp.tracing.trace import Call
 from refcomp.tracing.trees import ARRAY, flatten, unflatten
+from refcomp.tracing.unrolling import warn_of_many_functions
 
 if TYPE_CHECKING:
     from refcomp.runtime.program import Program
@@ -124,7 +125,8 @@ class Jitted:
         if found is None:
             graph, returned, changed, writes = call.trace()
             self._unguarded |= changed
-            program = compile(graph, **self._options, writes=writes)
+            hook = all_of(warn_of_many_functions, self._options.get("hook"))
+            program = compile(graph, **{**self._options, "hook": hook}, writes=writes)
             names = set(writes.values())
             written = frozenset(n for n, value in enumerate(graph.inputs) if value.name in names)
             found = _Compiled(program, returned, self._guards(call), written)

@@ -35,6 +35,8 @@ def as_dtype(dtype: DTypeLike) -> DType:
     except (TypeError, ValueError, SyntaxError):
         raise Unsupported(f"{dtype!r} is not a dtype; use one of {', '.join(DTYPES)}") from None
     known = _CANONICAL.get(found) or DTYPES.get(found.name)
+    if found.kind == "c":
+        raise Unsupported(f"dtype {found} is not supported; keep real and imaginary parts apart")
     if known is None:
         raise Unsupported(f"dtype {found} is not supported; cast to one of {', '.join(DTYPES)}")
     return known

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as _numpy
 
 from refcomp.numpy import _creation, _forwarding, _replacing, _scalars, _standard  # noqa: F401
+from refcomp.tracing.recording import ACTIVE as _ACTIVE
 
 if TYPE_CHECKING:
     from numpy import *  # noqa: F403
@@ -24,6 +25,8 @@ __all__ = list(_numpy.__all__)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "ndarray" and _ACTIVE.get():
+        return _scalars.NDARRAY
     return _forwarding.attribute(_numpy, name)
 
 

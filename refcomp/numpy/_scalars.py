@@ -26,6 +26,9 @@ class _StandIn(type):
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         if id(cls) not in _NUMPYS:
             return super().__call__(*args, **kwargs)
+        if cls is NDARRAY:
+            is_new = len(args) <= 2 and kwargs.keys() <= {"shape", "dtype", "order"}
+            return (FUNCTIONS["empty"] if is_new else np.ndarray)(*args, **kwargs)
         if len(args) == 1 and not kwargs and is_traced(args):
             x = FUNCTIONS["asarray"](args[0], _NUMPYS[id(cls)])
             return x if x.ndim else x[()]
@@ -68,6 +71,9 @@ def _stand_ins() -> dict[str, type]:
 
 
 TYPES = _stand_ins()
+NDARRAY = _StandIn("ndarray", (np.ndarray,), {"__module__": "refcomp.numpy"})
+"""`np.ndarray` during a trace, in which `np.ndarray(shape)` is `np.empty(shape)`."""
+_NUMPYS[id(NDARRAY)] = np.ndarray
 
 
 def _stood_for(x: Any) -> type:

@@ -6,7 +6,8 @@ _STATE = "If the array must keep the change, pass it in as an argument and write
 NO_TRUTH = (
     "an `if`, `while`, `and`, `or`, `max` or `min` needs a traced value's data, "
     "which is not known until the program runs",
-    "Compute both sides and choose with np.where(condition, a, b), or use & and |. "
+    "Compute both sides and choose with np.where(condition, a, b), or use &, |, np.maximum and "
+    "np.minimum. "
     "To run only one side, use rc.cond, and for a `while`, rc.while_loop.",
 )
 NO_ARRAY = (
@@ -17,7 +18,7 @@ NO_ARRAY = (
 NO_NUMBER = (
     "a traced value has no data to turn into a Python number",
     "Keep it as an array, with np.sqrt for math.sqrt and .astype for int() or float(). "
-    "To index a plain array, write rc.asarray(W)[ids].",
+    f"To index a plain array or assign into one, write rc.asarray(W)[ids]. {_IMPORT}",
 )
 NO_DESTINATION = (
     "cannot write a traced value into a plain NumPy array",

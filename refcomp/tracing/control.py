@@ -48,6 +48,7 @@ def scan(
         (6, array([0, 1, 3]))
     """
     names = _parameter_names(step, "carry", "x")
+    xs = np.arange(xs.start, xs.stop, xs.step) if isinstance(xs, range) else xs
     carried, scanned = _carry_tree(carry, names[0]), Tree.of(xs, names[1])
     trips = _trips(scanned, length)
     if ACTIVE.get() is None:
@@ -71,6 +72,8 @@ def scan(
 
 def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], carry: Any) -> Any:
     """Replace `carry` by `body(carry)` for as long as `condition(carry)` is true, and return it.
+
+    `body` gets a carry of its own, which it may write to.
 
     Examples:
         >>> import refcomp as rc

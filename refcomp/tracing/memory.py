@@ -132,7 +132,8 @@ class Memory:
         if self.recording is not current():
             raise refuse(
                 "the function of a loop or a branch writes to an array that it closes over",
-                "Make the array a carry or an operand, write to that, and return it.",
+                "Make the array a carry or an operand, write to that, and return it. It is a copy, "
+                "so store it afterwards with x[...] = result.",
             )
         if self.doubt:
             self.doubt.note_write(self)

@@ -17,7 +17,7 @@ from refcomp.ir.builder import source_line, user_frame, warn
 from refcomp.ir.errors import GraphError, TraceError, Unsupported
 from refcomp.ir.names import Names
 from refcomp.tracing.adopted import Adopted
-from refcomp.tracing.unrolling import MANY_NODES, warn_of_unrolling
+from refcomp.tracing.unrolling import MANY_NODES, warn_of_idle_loops, warn_of_unrolling
 
 ACTIVE: ContextVar[Recording | None] = ContextVar("recording", default=None)
 
@@ -157,7 +157,10 @@ class Recording:
         self._frame = None
         self._captured.clear()
         self.remembered.clear()
-        return _relabelled(self.builder.build(*outputs, names=names), self.labels)
+        graph = self.builder.build(*outputs, names=names)
+        if self.origins is None:
+            warn_of_idle_loops(graph)
+        return _relabelled(graph, self.labels)
 
     def _read_labels(self) -> None:
         """By now the last op's result has been assigned, perhaps to a variable."""

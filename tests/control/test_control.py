@@ -220,7 +220,7 @@ def test_only_graphs_that_need_it_are_version_2():
         (lambda x: rc.scan(lambda c, r: (c, None), x, x, length=2), "length is 2, r is 4"),
         (lambda x: rc.scan(lambda c, r: (c, None), x), "no xs or length"),
         (lambda x: rc.scan(lambda c, r: (c, None), x, 5), "length="),
-        (lambda x: rc.scan(lambda c, r: (c, None), x, range(5)), "xs holds a range"),
+        (lambda x: rc.scan(lambda c, r: (c, None), x, "abc"), "xs holds a str"),
         (lambda x: rc.while_loop(lambda c: c > 0, lambda c: c - 1, x), r"\.any\(\)"),
         (lambda x: rc.while_loop(lambda c: c[0, 0] < 9, lambda c: None, x), "and None"),
         (lambda x: rc.cond(x > 0, np.sin, np.cos, x), "the predicate must be one"),
@@ -271,3 +271,35 @@ def test_carries_that_shift_along_are_each_copied_once():
     launches = rc.jit(fn).program(x).plan.launches
     in_loop = [x for x in launches if "/" in x.kernel and x.routine.stage.buffer.type.ndim]
     assert len(in_loop) == 3
+
+
+def test_a_loop_over_a_range_fills_a_new_array():
+    def fn(x):
+        def step(out, i):
+            out[i] = x[i : i + 2].sum()
+            return out, None
+
+        out = rc.numpy.ndarray(6, dtype=x.dtype)
+        assert isinstance(out, rc.numpy.ndarray)
+        out[0] = x[0]
+        return rc.scan(step, out, range(5, 0, -1))[0]
+
+    agreed(fn, normal(7))
+
+
+def test_a_loop_whose_results_are_ignored_is_warned_of_and_the_advice_works():
+    def clear(x):
+        x[0] = 0
+        return x
+
+    def ignored(x):
+        rc.cond(x.sum() > 0, clear, lambda x: x, x)
+
+    def stored(x):
+        x[...] = rc.cond(x.sum() > 0, clear, lambda x: x, x)
+
+    x = np.ones(3)
+    with pytest.warns(rc.TraceWarning, match=r"does nothing: .*rc\.cond"):
+        rc.trace(ignored, x)
+    rc.jit(stored)(x)
+    assert x.tolist() == [0, 1, 1]

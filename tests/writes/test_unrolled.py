@@ -54,3 +54,12 @@ def test_a_wide_join_writes_each_element_at_most_twice(axis):
     assert functions_in(program) == 2
     assert sum(nest.cost().loads for nest in program.plan.nests.values()) <= 201 * 15
     assert_same(program(*parts), np.concatenate(parts + parts[:1], axis))
+
+
+@pytest.mark.filterwarnings("error::refcomp.TraceWarning")
+def test_many_different_kernels_are_warned_of_before_they_are_compiled():
+    stages = []
+    prefixes = rc.jit(lambda x: [x[:n] + 1 for n in range(120)], hook=lambda s, _: stages.append(s))
+    with pytest.raises(rc.TraceWarning, match="119 different kernels"):
+        prefixes(normal(200))
+    assert "compile" not in stages
