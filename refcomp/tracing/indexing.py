@@ -42,7 +42,7 @@ def _read(x: Tracer, given: Any) -> Any:
     if not result.ndim and not any(entry is ... for entry in key.entries):
         return Tracer(current(), result.value, is_scalar=True)
     if not key.copies:
-        return result.viewing(x, key.applied_to(x.region))
+        return result.as_view(x, key.applied_to(x.region))
     if math.prod(result.shape[: key.index_axis]) > 1:  # NumPy stores the gathered axes first
         return result.stored_in(None)
     operands = [strides_in_numpy(array) for array in (x, *key.arrays)]

@@ -98,7 +98,7 @@ class Tracer(NDArrayOperatorsMixin):
                 self._read = HANDLERS["read_region"](self.memory, self._region).value
             self._writes_seen = self.memory.writes
 
-    def viewing(self, base: Tracer, region: Region, read_only: str = "") -> Tracer:
+    def as_view(self, base: Tracer, region: Region, read_only: str = "") -> Tracer:
         """These elements, as the view that is `region` of the memory of `base`.
 
         The region is made from `base.region`. Its strides may be 0 or overlap if it is read-only.
@@ -291,20 +291,9 @@ class Tracer(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         return np.array(self._data(*NO_ARRAY), dtype, copy=copy)
 
-    def __int__(self) -> int:
-        return int(self._data(*NO_NUMBER))
-
-    def __index__(self) -> int:
-        return operator.index(self._data(*NO_NUMBER))
-
-    def __float__(self) -> float:
-        return float(self._data(*NO_NUMBER))
-
-    def __complex__(self) -> complex:
-        return complex(self._data(*NO_NUMBER))
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return round(self.item(), digits)
+    __int__, __index__ = _as_number(int), _as_number(operator.index)
+    __float__, __complex__ = _as_number(float), _as_number(complex)
+    __round__ = _as_number(lambda data, digits=None: round(data.item(), digits))
 
     def __format__(self, spec: str) -> str:
         in_scope = (active := ACTIVE.get()) is not None and self.recording in active.scopes

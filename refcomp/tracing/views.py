@@ -33,10 +33,10 @@ def _reshaped(x: Tracer, shape: Shape, must_be_contiguous: bool = False) -> Trac
     if x.memory.order is not None or not x.size:
         if region is None or (must_be_contiguous and x.size and not region.is_contiguous):
             return result.stored_in(row_major(len(shape)))
-        return result.viewing(x, region)
+        return result.as_view(x, region)
     with_gaps = Region(x.shape, tuple(1 for _ in x.shape))  # no axis continues the next
     if region and (x.size == 1 or (not must_be_contiguous and with_gaps.reshaped(shape))):
-        return result.viewing(x, region)  # axes are only split, which any strides allow
+        return result.as_view(x, region)  # axes are only split, which any strides allow
     result = result.stored_in(row_major(len(shape)) if must_be_contiguous else None)
     result.memory.may_be_part_of(x.memory)
     if x.read_only:
@@ -113,7 +113,7 @@ def _define_transpose(function: Any, *methods: str) -> None:
         # On a probe whose axis n has stride n, the result's strides are the permutation.
         probe = np.lib.stride_tricks.as_strided(np.zeros(1), (1,) * a.ndim, tuple(range(a.ndim)))
         perm = function(probe, *args, **kwargs).strides
-        return emit("transpose", a, perm=perm).viewing(a, a.region.transposed(perm))
+        return emit("transpose", a, perm=perm).as_view(a, a.region.transposed(perm))
 
 
 _function: Any
@@ -136,7 +136,7 @@ def broadcast_to(array: Any, shape: Any) -> Tracer:
     x = lift(array)
     shape = np.broadcast_to(hollow(x), shape).shape
     read_only = "a broadcast array, which is read-only"
-    return broadcast(x, shape).viewing(x, x.region.broadcast(shape), read_only)
+    return broadcast(x, shape).as_view(x, x.region.broadcast(shape), read_only)
 
 
 @implements(np.broadcast_arrays)
@@ -150,7 +150,7 @@ def writable_diagonal(a: Any, offset: int, axis1: int, axis2: int) -> Tracer:
     rows, columns = x.shape[-2:]
     flat = reshape(x, (*x.shape[:-2], rows * columns))
     found: Tracer = flat[..., :: columns + 1][..., : min(rows, columns)]
-    return found.viewing(x, x.region.diagonal(x.ndim - 2, x.ndim - 1))
+    return found.as_view(x, x.region.diagonal(x.ndim - 2, x.ndim - 1))
 
 
 @implements(np.diagonal, "diagonal")

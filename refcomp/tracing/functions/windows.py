@@ -32,7 +32,7 @@ def _sliding_window_view(
         region = replace(
             region, shape=windows.shape, strides=(*region.strides, region.strides[along])
         )
-    return lift(windows).viewing(x, region, "sliding windows, which are read-only")
+    return lift(windows).as_view(x, region, "sliding windows, which are read-only")
 
 
 def _positions(count: int) -> Any:
