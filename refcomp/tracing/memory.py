@@ -8,7 +8,7 @@ slices, transposes and reshapes that made it, a write through it is one update o
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -139,6 +139,26 @@ class Memory:
             self.doubt.note_write(self)
         self.value = value
         self.writes += 1
+
+
+class Forwarded(Memory):
+    """A copy of some of another memory's elements, whose writes `forward` passes on."""
+
+    __slots__ = ("_base", "_forward", "_writes_seen")
+
+    def __init__(self, own: Memory, base: Memory, forward: Callable[[], object]) -> None:
+        super().__init__(own.recording, own.value)
+        self._base, self._forward, self._writes_seen = base, forward, base.writes
+
+    def require_certain(self) -> None:
+        super().require_certain()
+        if self._writes_seen != self._base.writes:
+            raise refuse("this view is used after its base changed", "Take the view again.")
+
+    def store(self, value: Value) -> None:
+        super().store(value)
+        self._forward()
+        self._writes_seen = self._base.writes
 
 
 class Doubt:

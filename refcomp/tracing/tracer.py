@@ -23,7 +23,7 @@ from refcomp.ir.errors import TraceError, Unsupported
 from refcomp.ir.types import DTYPES, Array, DType, Order, Shape, row_major
 from refcomp.tracing.advice import COMPOSE, NO_ARRAY, NO_DESTINATION, NO_NUMBER, NO_TRUTH
 from refcomp.tracing.known import known_value
-from refcomp.tracing.memory import CLOCK, Memory, Region
+from refcomp.tracing.memory import CLOCK, Forwarded, Memory, Region
 from refcomp.tracing.orders import SET_BY_HANDLER, dense_order, kept_order, order_of_result
 from refcomp.tracing.recording import ACTIVE, Recording, current, refuse
 
@@ -40,6 +40,10 @@ def implements(*targets: Any) -> Callable[[F], F]:
         return handler
 
     return register
+
+
+def _as_number(convert: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda tracer, *args: convert(tracer._data(*NO_NUMBER), *args)
 
 
 class Tracer(NDArrayOperatorsMixin):
@@ -106,6 +110,19 @@ class Tracer(NDArrayOperatorsMixin):
         view = Tracer(current(), self.value, read_only or base.read_only)
         if not base.is_scalar:  # NumPy makes a scalar into a new array first
             view.memory, view._region, view._writes_seen = base.memory, region, base.memory.writes
+        return view
+
+    def viewing(self, base: Tracer, write_back: Callable[[Tracer], None] | None = None) -> Tracer:
+        """A view that strides cannot describe. `write_back(new)` applies a write to the base.
+
+        After any other write to the base, the view cannot be used.
+        """
+        view = Tracer(current(), self.value, base.read_only)
+        view.memory = Forwarded(
+            view.memory, base.memory, lambda: write_back and write_back(view.as_array())
+        )
+        if write_back is None:
+            view.memory.may_be_part_of(base.memory)
         return view
 
     def stored_in(self, order: Order | None) -> Tracer:
