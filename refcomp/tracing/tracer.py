@@ -308,8 +308,10 @@ class Tracer(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         return np.array(self._data(*NO_ARRAY), dtype, copy=copy)
 
-    __int__, __index__ = _as_number(int), _as_number(operator.index)
-    __float__, __complex__ = _as_number(float), _as_number(complex)
+    __int__ = _as_number(int)
+    __index__ = _as_number(operator.index)
+    __float__ = _as_number(float)
+    __complex__ = _as_number(complex)
     __round__ = _as_number(lambda data, digits=None: round(data.item(), digits))
 
     def __format__(self, spec: str) -> str:
