@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-import refcomp.ops  # noqa: F401  (registers the ops)
 from refcomp.events import LISTENERS, announcing
 from refcomp.ir import Graph, Node, lookup
 from refcomp.ir.errors import OutOfRange
 from refcomp.ir.inputs import bind_inputs
 from refcomp.ir.types import Array
+from refcomp.ops.narrow import meaning_of
 
 Hook: TypeAlias = Callable[[Node, Sequence[Array]], Array]
 
@@ -26,7 +26,7 @@ def evaluate(node: Node, operands: Sequence[Array]) -> Array:
         return op.meaning(run, *operands, **node.attrs)  # type: ignore[no-any-return]
     try:
         with np.errstate(all="ignore"):  # NaN and overflow are results, not warnings
-            return np.asarray(op.meaning(*operands, **node.attrs))
+            return meaning_of(op, operands, node.attrs)
     except OutOfRange as error:
         raise OutOfRange(f"{error}, in {node.place}") from None
 

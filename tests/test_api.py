@@ -81,7 +81,7 @@ def test_bad_options_and_arguments():
         rc.jit(thread=2)
     with pytest.raises(rc.InputError, match="neither an array nor hashable"):
         rc.jit(lambda x, options: x)(normal(2), {1, 2})
-    with pytest.raises(rc.Unsupported, match="argument x: dtype float16"):
-        rc.jit(lambda x: x)(np.ones(2, np.float16))
+    with pytest.raises(rc.Unsupported, match="argument x: dtype complex64"):
+        rc.jit(lambda x: x)(np.ones(2, np.complex64))
     with pytest.raises(rc.InputError, match="no kernel is named 'exq'"):
         rc.compile(rc.trace(np.exp, normal(2)), schedules={"exq": lambda nest: nest})

@@ -17,7 +17,8 @@ from refcomp.disk import write_atomically
 from refcomp.interpreter import interpret
 from refcomp.ir import TensorType
 from refcomp.ir.errors import InputError
-from refcomp.ir.types import Array
+from refcomp.ir.types import Array, is_float
+from refcomp.ops.narrow import is_narrow
 
 
 class Engine(StrEnum):
@@ -64,7 +65,8 @@ def run(
 
 
 def _summary(x: Array) -> list[str]:
-    first = " ".join(f"{n:.5g}" if x.dtype.kind == "f" else str(n) for n in x.flat[:4])
+    first = " ".join(f"{float(n):.5g}" if is_float(x.dtype) else str(n) for n in x.flat[:4])
+    x = x.astype(np.float32) if is_narrow(x.dtype) else x
     with np.errstate(all="ignore"):
         statistics = [f"{f(x):.5g}" if x.size else "" for f in (np.min, np.mean, np.max)]
     return [f"{first} ..." if x.size > 4 else first, *statistics]

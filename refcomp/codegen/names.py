@@ -8,16 +8,34 @@ import re
 
 from refcomp.ir import OPS
 from refcomp.ir.names import Names, identifier
-from refcomp.ir.types import DTYPES, DType
+from refcomp.ir.types import DTYPES, NARROW_FLOATS, DType
 
 
 def short(dtype: DType) -> str:
     return "boolean" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
 
 
+def held_as(dtype: DType) -> DType:
+    """To a kernel, a float16 or a bfloat16 is just its bits."""
+    return DTYPES["uint16"] if dtype.name in NARROW_FLOATS else dtype
+
+
+def cast_call(argument: str, source: DType, target: DType) -> str:
+    """
+    >>> cast_call("x", NARROW_FLOATS["bfloat16"], DTYPES["float64"])
+    'to_f64(from_bfloat16(x))'
+    """
+    if source.name in NARROW_FLOATS:
+        argument = f"from_{source}({argument})"
+        if target == DTYPES["float32"]:
+            return argument
+    return f"to_{target if target.name in NARROW_FLOATS else short(target)}({argument})"
+
+
 INTRINSICS = frozenset(
     [name for name, op in OPS.items() if op.family == "elementwise"]
     + [f"{to}{short(dtype)}" for dtype in DTYPES.values() for to in ("", "to_")]
+    + [f"{way}_{name}" for name in NARROW_FLOATS for way in ("from", "to")]
     + [f"{name}_lanes" for name in ("add", "multiply", "maximum", "minimum")]
     + ["pointer", "local", "load", "load_where", "store", "not_negative", "is_true", "as_index"]
     + ["registers", "prefetch", "multiply_add", "merge_sort", "kernel"]

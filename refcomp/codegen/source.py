@@ -13,14 +13,25 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from refcomp.codegen import coalesce
-from refcomp.codegen.names import RESERVED, short
+from refcomp.codegen.names import RESERVED, cast_call, held_as, short
 from refcomp.ir.names import Names, identifier
 from refcomp.loops.emit.expand import expand
 from refcomp.loops.emit.printer import INFIX, comparison
 from refcomp.loops.emit.registers import register_tile
 from refcomp.loops.emit.routine import Routine
 from refcomp.loops.index import Index, Var, spell_sum
-from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Loop, Prefetch
+from refcomp.loops.stage import (
+    Apply,
+    Buffer,
+    Check,
+    Const,
+    Inside,
+    Load,
+    Lookup,
+    Loop,
+    Prefetch,
+    dtype_of,
+)
 from refcomp.loops.statements import For, If, Local, Sort, Statements, Store
 
 
@@ -28,7 +39,7 @@ def kernel_source(routine: Routine, name: str, comments: Sequence[str] = ()) -> 
     statements = expand(routine.body)
     writer = _Writer(routine, too_deep=coalesce.depth(statements) > coalesce.MOST_DEPTH)
     for position, buffer in enumerate(routine.buffers):
-        dtype, note = buffer.type.dtype, f"{buffer.type}"
+        dtype, note = held_as(buffer.type.dtype), f"{buffer.type}"
         writer.line(f'{writer.declare(buffer)} = pointer(args[{position}], "{dtype}")  # {note}')
     if routine.scratch:
         writer.line(
@@ -117,7 +128,7 @@ class _Writer:
                     self.nested(f"if {' and '.join(tests)}", body)
                 case Local(buffer, body) if tile := register_tile(buffer, body):
                     self.rows[buffer], lanes = tile
-                    shape = f'{len(self.rows[buffer])}, {lanes}, "{buffer.type.dtype}"'
+                    shape = f'{len(self.rows[buffer])}, {lanes}, "{held_as(buffer.type.dtype)}"'
                     self.line(f"{self.declare(buffer)} = registers({shape})")
                     self.statements(body)
                     del self.rows[buffer]
@@ -125,7 +136,7 @@ class _Writer:
                     place = f"local({buffer.type.size}"
                     if buffer in self.routine.scratch:
                         place = f"pointer({self.scratch} + {self.routine.scratch[buffer]}"
-                    self.line(f'{self.declare(buffer)} = {place}, "{buffer.type.dtype}")')
+                    self.line(f'{self.declare(buffer)} = {place}, "{held_as(buffer.type.dtype)}")')
                     self.statements(body)
                 case Sort():
                     keys, order = self.buffers[statement.keys], self.buffers[statement.buffer]
@@ -219,10 +230,12 @@ class _Writer:
                     constants.add(name)
                 case Inside(name, conditions):
                     named[name] = self.mask(conditions)
-                case Apply(name, op, args, dtype):
+                case Apply(name, "cast", (arg,), dtype):
+                    source = dtype_of(next(x for x in store.code if x.name == arg))
+                    named[name] = self.bind(name, cast_call(named[arg], source, dtype))
+                case Apply(name, op, args, _):
                     if op in ("maximum", "minimum") and args[1] in constants:
                         args = args[::-1]  # a constant on the left needs no test for NaN
-                    op = f"to_{short(dtype)}" if op == "cast" else op
                     named[name] = self.bind(name, _call(op, [named[arg] for arg in args]))
                 case Prefetch(_, buffer, offset) if buffer in self.buffers:
                     hint = f"prefetch({self.buffers[buffer]}, {self.index(offset)})"
@@ -252,6 +265,7 @@ def _call(op: str, args: Sequence[str]) -> str:
 
 def _literal(value: Any) -> str:
     """The shortest spelling that gives the same bits."""
+    value = value.view(held_as(value.dtype))
     text = str(value)
     if value.dtype.kind == "f" and math.isnan(value):
         text = "-nan" if math.copysign(1, value) < 0 else "nan"

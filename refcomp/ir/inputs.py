@@ -11,7 +11,7 @@ from refcomp.ir.builder import warn
 from refcomp.ir.errors import InputError
 from refcomp.ir.graph import Graph, Value
 from refcomp.ir.op import lookup
-from refcomp.ir.types import Array, inverse
+from refcomp.ir.types import Array, inverse, is_float
 
 
 def bind_inputs(inputs: Sequence[Value], given: Sequence[Any]) -> list[Array]:
@@ -70,7 +70,7 @@ def random_inputs(graph: Graph, seed: int = 0) -> list[Array]:
     for value in graph.inputs:
         order = graph.order(value)
         shape = [value.shape[axis] for axis in order]
-        if value.dtype.kind == "f":
+        if is_float(value.dtype):
             drawn: Array = rng.standard_normal(shape)
         else:
             drawn = rng.integers(0, 2 if value.dtype.kind == "b" else limit, shape)

@@ -15,7 +15,7 @@ import numpy as np
 
 from refcomp.ir.errors import GraphError
 from refcomp.ir.graph import Node
-from refcomp.ir.types import TensorType, TupleType
+from refcomp.ir.types import TensorType, TupleType, kind
 
 Family: TypeAlias = Literal[
     "elementwise", "reduce", "view", "contraction", "window", "gather", "join", "scan",
@@ -85,8 +85,8 @@ def result_type(name: str, types: Sequence[TensorType], attrs: Mapping[str, Any]
         if name != "control.project" and any(isinstance(found, TupleType) for found in types):
             raise GraphError("takes no tuple; take one of its parts with control.project")
         for pattern, found in zip(op.example, types, strict=False):
-            if pattern.startswith("T") and found.dtype.kind not in op.kinds:
-                allowed = " or ".join(KIND_NAMES[kind] for kind in op.kinds)
+            if pattern.startswith("T") and kind(found.dtype) not in op.kinds:
+                allowed = " or ".join(KIND_NAMES[letter] for letter in op.kinds)
                 raise GraphError(f"takes {allowed} operands, not {found.dtype}")
         return op.infer(*types, **attrs)
     except (GraphError, TypeError, ValueError) as error:

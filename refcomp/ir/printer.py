@@ -11,7 +11,7 @@ import numpy as np
 
 from refcomp.ir.graph import Graph, Node, Value
 from refcomp.ir.op import OPS
-from refcomp.ir.types import Array, TupleType, row_major
+from refcomp.ir.types import NARROW_FLOATS, Array, TupleType, is_float, row_major
 
 FORMAT_VERSION = 2  # the newest; see `version_of`
 MOST_LISTED = 64  # a constant with more elements is written as base64
@@ -28,6 +28,8 @@ def version_of(graph: Graph) -> int:
     """The oldest version that can hold the graph, so that older releases open all they can."""
     bodies = [x for node in graph.nodes for x in node.attrs.values() if isinstance(x, Graph)]
     ops = [OPS[node.op] for node in graph.nodes if node.op in OPS]
+    if any(value.dtype in NARROW_FLOATS.values() for value in graph.values):
+        return 2
     return max([1, *(op.since for op in ops), *map(version_of, bodies)])
 
 
@@ -36,7 +38,7 @@ def listed(data: Array) -> list[str] | None:
     if data.size > MOST_LISTED:
         return None
     words = [str(element).lower() for element in data.ravel()]
-    if data.dtype.kind != "f":
+    if not is_float(data.dtype):
         return words
     again = np.array([float(word) for word in words], data.dtype)
     return words if again.tobytes() == data.tobytes() else None

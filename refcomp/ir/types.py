@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -25,7 +26,24 @@ Order: TypeAlias = tuple[int, ...]
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES: dict[str, DType] = {n: np.dtype(n) for n in ("bool", *_INTEGERS, "float32", "float64")}
-_CANONICAL = {dtype: dtype for dtype in DTYPES.values()}
+"""Those that arithmetic is done in."""
+NARROW_FLOATS: dict[str, DType] = {
+    "float16": np.dtype(np.float16),
+    "bfloat16": np.dtype(ml_dtypes.bfloat16),
+}
+"""These are only for storage; see `ops/narrow.py`."""
+ALL_DTYPES = DTYPES | NARROW_FLOATS
+_CANONICAL = {dtype: dtype for dtype in ALL_DTYPES.values()}
+_NAMES = ", ".join(ALL_DTYPES)
+
+
+def kind(dtype: DType) -> str:
+    """NumPy's letter for bool, signed, unsigned or float. NumPy itself has none for bfloat16."""
+    return "f" if dtype.type is ml_dtypes.bfloat16 else dtype.kind
+
+
+def is_float(dtype: DType) -> bool:
+    return kind(dtype) == "f"
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
@@ -33,12 +51,12 @@ def as_dtype(dtype: DTypeLike) -> DType:
     try:
         found = np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError):
-        raise Unsupported(f"{dtype!r} is not a dtype; use one of {', '.join(DTYPES)}") from None
-    known = _CANONICAL.get(found) or DTYPES.get(found.name)
+        raise Unsupported(f"{dtype!r} is not a dtype; use one of {_NAMES}") from None
+    known = _CANONICAL.get(found) or ALL_DTYPES.get(found.name)
     if found.kind == "c":
         raise Unsupported(f"dtype {found} is not supported; keep real and imaginary parts apart")
     if known is None:
-        raise Unsupported(f"dtype {found} is not supported; cast to one of {', '.join(DTYPES)}")
+        raise Unsupported(f"dtype {found} is not supported; cast to one of {_NAMES}")
     return known
 
 

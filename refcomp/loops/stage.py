@@ -20,7 +20,7 @@ from typing import Any, Literal, TypeAlias
 from refcomp.ir import TensorType, Value
 from refcomp.ir.errors import ScheduleError
 from refcomp.ir.names import Names
-from refcomp.ir.types import DType, Order, strides_of
+from refcomp.ir.types import DType, Order, as_dtype, strides_of
 from refcomp.loops.index import Conditions, Index, flatten, open_conditions
 
 
@@ -115,6 +115,17 @@ class Prefetch:
 Instruction: TypeAlias = Load | Const | Apply | Inside | Check | Lookup | Prefetch
 Code: TypeAlias = tuple[Instruction, ...]
 Kind: TypeAlias = Literal["serial", "parallel", "vector", "unrolled"]
+
+
+def dtype_of(instruction: Instruction) -> DType:
+    match instruction:
+        case Load():
+            return instruction.buffer.type.dtype
+        case Const():
+            return as_dtype(instruction.value.dtype)
+        case Apply():
+            return instruction.dtype
+    return as_dtype(bool)
 
 
 @dataclass(frozen=True)

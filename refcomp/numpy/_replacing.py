@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from refcomp.ir.types import DTYPES
+from refcomp.ir.types import ALL_DTYPES
 from refcomp.tracing.recording import ACTIVE
 from refcomp.tracing.tracer import (
     lift,
@@ -34,7 +34,7 @@ def replaces(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 
 def is_supported(dtype: Any) -> bool:
-    return np.dtype(dtype) in DTYPES.values()
+    return np.dtype(dtype) in ALL_DTYPES.values()
 
 
 def as_traced(made: Any) -> Any:

@@ -11,11 +11,14 @@ import onnx
 
 from refcomp.ir import TensorType
 from refcomp.ir.errors import FormatError, GraphError, Unsupported
-from refcomp.ir.types import DTYPES, Array, DType
+from refcomp.ir.types import DTYPES, NARROW_FLOATS, Array, DType
 from refcomp.onnx.folding import reserve_read, reserve_table
 
 ELEMENT_TYPES: dict[DType, int] = {
     dtype: onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in DTYPES.values()
+} | {
+    NARROW_FLOATS["float16"]: onnx.TensorProto.FLOAT16,
+    NARROW_FLOATS["bfloat16"]: onnx.TensorProto.BFLOAT16,
 }
 _DTYPES = {number: dtype for dtype, number in ELEMENT_TYPES.items()}
 

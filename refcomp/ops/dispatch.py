@@ -8,6 +8,7 @@ import numpy as np
 
 from refcomp.ir.op import complete_attrs, lookup, result_type
 from refcomp.ir.types import TensorType
+from refcomp.ops.narrow import meaning_of
 
 
 def call(op: str, /, *operands: Any, **attrs: Any) -> Any:
@@ -18,4 +19,4 @@ def call(op: str, /, *operands: Any, **attrs: Any) -> Any:
     attrs = complete_attrs(op, arrays[0].ndim, attrs)
     result_type(op, [TensorType.of(array) for array in arrays], attrs)
     with np.errstate(all="ignore"):
-        return np.asarray(lookup(op).meaning(*arrays, **attrs))
+        return meaning_of(lookup(op), arrays, attrs)

@@ -75,6 +75,8 @@ def _cast_type(x: TensorType, *, dtype: str) -> TensorType:
 
 
 def _cast(x: Array, *, dtype: str) -> Array:
+    if x.dtype.kind in "iu" and dtype == "bfloat16":  # which would otherwise be rounded twice
+        x = x.astype(np.float64)
     return x.astype(dtype)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from refcomp.ir.graph import Node
 from refcomp.ir.op import Op, lookup, no_arithmetic, register, require
-from refcomp.ir.types import Array, Shape, TensorType
+from refcomp.ir.types import Array, Shape, TensorType, kind
 from refcomp.ops.gather import require_in_range
 from refcomp.ops.rules import common_dtype, require_axis
 from refcomp.ops.view import slice_type, sliced
@@ -66,7 +66,7 @@ def _scatter_type(
     slice_type(others, start=start, step=step, shape=new.shape[1:])
     if combine is not None:
         require(combine in COMBINERS, f"combine must be none, or one of {', '.join(COMBINERS)}")
-        require(x.dtype.kind in lookup(combine).kinds, f"cannot combine {x.dtype} by {combine}")
+        require(kind(x.dtype) in lookup(combine).kinds, f"cannot combine {x.dtype} by {combine}")
     return x
 
 

@@ -9,6 +9,7 @@ from refcomp.passes.dce import eliminate_dead_code
 from refcomp.passes.decompose import decompose
 from refcomp.passes.fold import fold_constants
 from refcomp.passes.fusion import fuse
+from refcomp.passes.quantize import Quantization, quantize, quantize_weights
 from refcomp.passes.simplify import simplify
 
 Pass: TypeAlias = Callable[[Graph], Graph]
@@ -25,10 +26,13 @@ DEFAULT: tuple[Pass, ...] = (
 __all__ = [
     "DEFAULT",
     "Pass",
+    "Quantization",
     "decompose",
     "eliminate_common_subexpressions",
     "eliminate_dead_code",
     "fold_constants",
     "fuse",
+    "quantize",
+    "quantize_weights",
     "simplify",
 ]

@@ -11,6 +11,7 @@ from refcomp.ir import Builder, Graph, Node, Value, lookup, rewrite
 from refcomp.ir.bodies import enters_bodies, splice
 from refcomp.ir.errors import GraphError
 from refcomp.ir.types import Shape
+from refcomp.ops.narrow import is_narrow, needs_widening
 from refcomp.ops.rules import lowest
 from refcomp.ops.sort import ARGSORT
 from refcomp.tracing.recording import Recording
@@ -35,6 +36,17 @@ def decompose(graph: Graph) -> Graph:
         if not changed:
             return graph
     raise GraphError(f"{changed[0].op} is defined in terms of itself, at {changed[0].place}")
+
+
+def widen(builder: Builder, node: Node) -> Value | None:
+    """After this, float16 and bfloat16 are only ever moved and cast."""
+    if not needs_widening(lookup(node.op), node.operands, node.attrs):
+        return None
+    wide = [builder.cast(x, dtype="float32") if is_narrow(x.dtype) else x for x in node.operands]
+    result = builder.op(node.op, *wide, **node.attrs)
+    if result.dtype == node.result.dtype:
+        return result
+    return builder.cast(result, dtype=node.result.dtype)
 
 
 def expand_formula(builder: Builder, node: Node) -> Value | None:
@@ -112,4 +124,12 @@ def narrow_join(builder: Builder, node: Node) -> Value | None:
 
 
 # Padding goes before `remove_empty`: an empty image still has a border for the weights to multiply.
-RULES = (expand_formula, inline_kernel, separate_padding, remove_empty, find_position, narrow_join)
+RULES = (
+    widen,
+    expand_formula,
+    inline_kernel,
+    separate_padding,
+    remove_empty,
+    find_position,
+    narrow_join,
+)

@@ -22,6 +22,7 @@ from refcomp.ir.bodies import enters_bodies, is_control
 from refcomp.ir.names import Names
 from refcomp.ops.elementwise import STORED
 from refcomp.passes.in_place import Deadlines
+from refcomp.passes.weights import unpacking
 
 MOST_OPS = 64  # compile time grows with a kernel's statements, and the gain does not
 HEAVY = ("contraction", "window", "scan", "sort")
@@ -58,13 +59,14 @@ def fuse(graph: Graph, enabled: bool = True, *, attention: bool = True) -> Graph
     graph = with_computed_outputs(graph)
     outputs, epilogues = set(graph.outputs), _epilogue_ends(graph)
     readers: dict[Value, dict[Group, Read]] = defaultdict(dict)
-    groups, deadlines = [], Deadlines(graph)
+    groups, deadlines, unpacks = [], Deadlines(graph), unpacking(graph)
     for node in reversed(graph.nodes):
         homes = readers[node.result]
         if node.result in outputs:
             reason: str | None = "it is a result of the program"
         elif homes:
             reason = boundary(node, homes, epilogues.get(node)) if enabled else "fusion is off"
+            reason = None if enabled and node in unpacks else reason
             reason = deadlines.boundary(node, [group.nodes[0] for group in homes]) or reason
         else:
             continue  # dead code

@@ -11,7 +11,9 @@ from typing import Any
 
 from refcomp.ir import Builder, Graph, Node, Value, rewrite
 from refcomp.ir.bodies import enters_bodies
-from refcomp.ir.types import row_major
+from refcomp.ir.types import is_float, row_major
+from refcomp.ops.narrow import is_narrow
+from refcomp.passes.weights import scale_afterwards
 
 
 @enters_bodies
@@ -49,7 +51,7 @@ def drop_identities(builder: Builder, node: Node) -> Value | None:
     for x, other in pairs:
         if x.type == node.result.type and _scalar(other) == neutral:
             same_sign = math.copysign(1, _scalar(other)) == math.copysign(1, neutral)
-            if same_sign or x.dtype.kind != "f":
+            if same_sign or not is_float(x.dtype):
                 return x
     return None
 
@@ -73,6 +75,8 @@ def merge_pairs(builder: Builder, node: Node) -> Value | None:
 
 def cheapen(builder: Builder, node: Node) -> Value | None:
     """Small powers become products, and dividing by a power of two becomes multiplying."""
+    if is_narrow(node.result.dtype):  # the reciprocal may not fit, and each product would round
+        return None
     if node.op not in ("power", "divide") or node.operands[0].type != node.result.type:
         return None
     x, number = node.operands[0], _scalar(node.operands[1])
@@ -85,7 +89,7 @@ def cheapen(builder: Builder, node: Node) -> Value | None:
     return x if number == 1 else None
 
 
-RULES = (drop_no_ops, drop_identities, merge_pairs, cheapen)
+RULES = (drop_no_ops, drop_identities, merge_pairs, cheapen, scale_afterwards)
 
 
 def _scalar(value: Value) -> Any:

@@ -13,7 +13,7 @@ from refcomp.ir.errors import GraphError
 from refcomp.ir.limits import require_nodes_fit
 from refcomp.ir.op import complete_attrs, require, result_type
 from refcomp.ir.printer import FORMAT_VERSION
-from refcomp.ir.types import DTYPES, Array, Order, TupleType, is_order
+from refcomp.ir.types import ALL_DTYPES, Array, Order, TupleType, is_float, is_order
 
 
 def require_version(version: Any) -> None:
@@ -27,7 +27,8 @@ def require_version(version: Any) -> None:
 
 def declared_type(shape: Sequence[int], dtype: str) -> TensorType:
     """Only full names: to NumPy, `float` would quietly mean float64."""
-    require(dtype in DTYPES, f"dtype {dtype} is not supported; use one of {', '.join(DTYPES)}")
+    if dtype not in ALL_DTYPES:
+        raise GraphError(f"dtype {dtype} is not supported; use one of {', '.join(ALL_DTYPES)}")
     return TensorType(shape, dtype)
 
 
@@ -44,7 +45,7 @@ def decode_data(data: str | Sequence[str], type: TensorType) -> Array:
         else:
             with np.errstate(over="raise"):
                 array = np.array(
-                    list(map(float if type.dtype.kind == "f" else int, data)), type.dtype
+                    list(map(float if is_float(type.dtype) else int, data)), type.dtype
                 )
     except (ValueError, KeyError, ArithmeticError) as error:
         raise GraphError(f"the data does not fit {type}: {error}") from None

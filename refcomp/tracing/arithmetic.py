@@ -244,8 +244,6 @@ def _astype(
     x: Tracer, dtype: Any, *, copy: bool = True, casting: Any = "unsafe", device: Any = None
 ) -> Any:
     np.empty(0, x.dtype, device=device).astype(dtype, casting=casting)  # NumPy checks the options
-    if np.dtype(dtype) == np.float16:
-        raise refuse("float16 is not supported", "Use float32.")
     if x.dtype == dtype and not copy and not x.is_weak:
         return x
     result = cast(x, dtype).as_array()

@@ -20,7 +20,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from refcomp.ir import Value
 from refcomp.ir.builder import source_line, user_frame, warn
 from refcomp.ir.errors import TraceError, Unsupported
-from refcomp.ir.types import DTYPES, Array, DType, Order, Shape, row_major
+from refcomp.ir.types import ALL_DTYPES, Array, DType, Order, Shape, row_major
 from refcomp.tracing.advice import COMPOSE, NO_ARRAY, NO_DESTINATION, NO_NUMBER, NO_TRUTH
 from refcomp.tracing.known import known_value
 from refcomp.tracing.memory import CLOCK, Forwarded, Memory, Region
@@ -364,7 +364,7 @@ def plain_data(x: Any) -> Any:
 
 def _lifted(x: Any) -> Any:
     """NumPy's new arrays as traced ones, so that they can be written to and indexed in turn."""
-    if type(x) is np.ndarray and x.flags.writeable and x.dtype.name in DTYPES:
+    if type(x) is np.ndarray and x.flags.writeable and x.dtype.name in ALL_DTYPES:
         return lift(x)
     return type(x)(map(_lifted, x)) if type(x) in (list, tuple) else x
 
@@ -473,8 +473,6 @@ def cast(x: Any, dtype: Any) -> Tracer:
             return lift(np.array(x, dtype))
     if (x := lift(x)).dtype == dtype:
         return lift(x)
-    if np.dtype(dtype) == np.float16:
-        raise refuse(f"NumPy computes this on {x.dtype} in float16", "Use .astype(np.float32).")
     return emit("cast", x, dtype=np.dtype(dtype).name)
 
 

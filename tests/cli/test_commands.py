@@ -66,7 +66,7 @@ def test_show_every_stage(command):
         ("run m.onnx -i x=float32[2,5]", "does not fit"),
         ("run m.onnx -i x=int64[2,4]", "m.onnx: input x has dtype int64"),
         ("run m.onnx -i z=float32[2,4]", "no input is named z"),
-        ("run m.onnx -i x=float16[2,4]", "float16 is not supported"),
+        ("run m.onnx -i x=complex64[2,4]", "complex64 is not supported"),
         ("run m.onnx -i x=cut.npy", "cut.npy: this is not a whole NumPy file"),
         ("run m.onnx -i x", "write NAME=float32[4,8]"),
         ("run bad.rc", "bad.rc:2:19: expected"),

@@ -206,7 +206,7 @@ def test_a_written_out_log_softmax_is_recognised_only_along_one_axis(axis, recog
         ("a = Det(x) b = Det(a) y = my.Thing(b)", 20, r"Det \(2\), my.Thing \(1\)"),
         ("y = Relu<leak=1.0>(x)", 20, "Relu y: the attribute 'leak' is not supported"),
         ("y = Add<broadcast=1>(x, x)", 6, "the attribute 'broadcast'"),
-        ("y = Cast<to=10>(x)", 20, "dtype float16"),
+        ("y = Cast<to=14>(x)", 20, "dtype complex64"),
         ("y = Relu(x)", 999, "Export the model at opset"),
         ("y = BatchNormalization<training_mode=1>(x, x, x, x, x)", 20, "training mode"),
         ("s = Cast<to=7>(x) y = Reshape(x, s)", 20, "depends on the data of the input x"),

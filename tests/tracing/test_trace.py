@@ -59,7 +59,6 @@ def test_closed_over_arrays_are_copied_as_they_are_at_each_use():
         (lambda x: x[[0, 3]], "index 3 is out of bounds"),
         (lambda x: x.reshape(2, 2), "cannot reshape"),
         (lambda x: x.sum(axis=2), "axis 2"),
-        (lambda x: x.astype(np.float16), "float16"),
         (lambda x: x * 1j, "complex"),
         (lambda x: x[:0].max(), "empty axis"),
     ],

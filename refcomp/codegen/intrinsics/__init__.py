@@ -8,7 +8,7 @@ from refcomp.codegen.intrinsics.sorting import merge_sort as merge_sort
 from refcomp.codegen.intrinsics.tiles import registers as registers
 from refcomp.codegen.intrinsics.vectors import vector_function
 
-MODULES: tuple[str, ...] = ("lanes", "mathematics", "arithmetic", "vectors")
+MODULES: tuple[str, ...] = ("lanes", "mathematics", "arithmetic", "narrow", "vectors")
 MODULES += ("memory", "conditions", "tiles", "pipeline", "sorting")
 
 

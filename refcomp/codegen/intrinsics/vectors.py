@@ -23,6 +23,7 @@ from numba.np.numpy_support import from_dtype
 from refcomp.codegen.intrinsics.arithmetic import ARITHMETIC, RELATIONS, across_lanes, converted
 from refcomp.codegen.intrinsics.lanes import BOOL, Lanes, assemble, element_type
 from refcomp.codegen.intrinsics.mathematics import transcendental
+from refcomp.codegen.intrinsics.narrow import CONVERSIONS
 
 
 class Piece(NamedTuple):
@@ -118,6 +119,8 @@ def vector_function(name: str) -> Any:
     """The function that generated code knows as `name`: `exp`, `to_f32`, `f32`, `add_lanes`."""
     if name in SHORT_DTYPES:
         return _constant(SHORT_DTYPES[name])
+    if name in CONVERSIONS:
+        return _lane_by_lane(*CONVERSIONS[name])
     if name.startswith("to_"):
         dtype = SHORT_DTYPES[name.removeprefix("to_")]
         return _lane_by_lane(lambda x: converted(x, dtype), dtype)

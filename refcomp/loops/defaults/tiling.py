@@ -52,6 +52,7 @@ from typing import Literal, TypeAlias
 
 from refcomp.ir.integers import ceil_div
 from refcomp.loops.defaults.micro_kernel import best_tile, registers_needed
+from refcomp.loops.defaults.operands import loads_behind, split_at_blocks
 from refcomp.loops.defaults.producers import shared_loops
 from refcomp.loops.defaults.scheduler import Scheduler, distance, reduction_loops, spatial_loops
 from refcomp.loops.history import Choice
@@ -72,6 +73,7 @@ class Product:
     rows: list[str]  # every iteration uses the same panel
     column: str
     terms: list[str]  # the one that moves `broadcast` least is last
+    scales: list[Load]  # and whatever else unpacks a panel of narrow weights
 
 
 @dataclass(frozen=True)
@@ -93,21 +95,24 @@ class TileChoices:
 def as_product(stage: Stage) -> Product | None:
     """The stage as a product, if it is one that tiling pays for."""
     spatial = spatial_loops(stage)
-    loads = [instruction for instruction in stage.body if isinstance(instruction, Load)]
-    multiplies = stage.reduction is not None and stage.reduction.op == "multiply_add"
+    reduction = stage.reduction
     gathers = any(isinstance(instruction, Lookup) for instruction in stage.body)
-    if not multiplies or gathers or len(loads) != 2 or not spatial:
+    if reduction is None or reduction.op != "multiply_add" or gathers or not spatial:
+        return None
+    operands = [loads_behind(stage, term) for term in reduction.terms]
+    if not all(operands) or operands[0][0] is operands[1][0]:
         return None
     *others, column = spatial
     # The panel moves with the column. If both do, a constant is the better one to pack.
-    broadcast, panel = sorted(loads, key=lambda x: (column in x.names, x.buffer.is_constant))
+    operands.sort(key=lambda loads: (column in loads[0].names, loads[0].buffer.is_constant))
+    (broadcast, *_), (panel, *scales) = operands
     reused = any(loop not in panel.names for loop in spatial)
     if not reused and not panel.buffer.is_constant:
         return None  # such as a matrix times a vector, which memory limits
     batch = [loop for loop in others if loop in panel.names]
     rows = [loop for loop in others if loop not in panel.names]
     terms = sorted(reduction_loops(stage), key=lambda loop: -distance(broadcast, loop))
-    return Product(stage, broadcast, panel, batch, rows, column, terms)
+    return Product(stage, broadcast, panel, batch, rows, column, terms, scales)
 
 
 def schedule_tiles(scheduler: Scheduler, product: Product) -> None:
@@ -138,7 +143,8 @@ def choose_tiles(scheduler: Scheduler, product: Product) -> TileChoices:
 
 def _choose_tile(scheduler: Scheduler, product: Product) -> Choice[tuple[int, int]]:
     target = scheduler.target
-    lanes = target.lanes_of(product.panel.buffer.type.dtype)
+    assert product.stage.reduction is not None
+    lanes = target.lanes_of(product.stage.reduction.dtype)
     # In a grouped convolution `broadcast` depends on `column // filters_per_group`. One number of
     # it serves a whole row of the tile, so a tile must not straddle two groups.
     quotients = [atom for atom, _ in product.broadcast.offset.terms if isinstance(atom, Part)]
@@ -253,12 +259,16 @@ def apply_tiles(scheduler: Scheduler, product: Product, choices: TileChoices) ->
     # Columns: strips of one tile's width. A copy that is made now is laid out strip by strip.
     strips, vector = scheduler.split(product.column, width, peel)
     scheduler.reorder(*batch, *product.rows, *strips, *product.terms, vector)
+    terms = product.terms
+    if product.scales:
+        terms = split_at_blocks(scheduler, [panel, *product.scales], terms)
     if choices.packing.value == "whole":
-        scheduler.pack(panel, at=None)
+        for load in (panel, *(x for x in product.scales if product.column in x.names)):
+            scheduler.pack(load, at=None)
 
     # Rows: blocks of tiles of rows. Terms: blocks of terms.
     rows = scheduler.fuse(product.rows, "row")
-    terms = scheduler.fuse_contiguous(name, product.terms)
+    terms = scheduler.fuse_contiguous(name, terms)
     blocks, tiles, tile_rows = _split_rows(scheduler, rows, height, choices)
     levels = scheduler.split_into_levels(terms, choices.terms_per_block.value)
     term_blocks = [loop for level in levels[:-1] for loop in level]

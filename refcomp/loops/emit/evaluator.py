@@ -14,7 +14,7 @@ import numpy as np
 
 from refcomp.ir import lookup
 from refcomp.ir.errors import OutOfRange, ScheduleError
-from refcomp.ir.types import Array, inverse
+from refcomp.ir.types import Array, inverse, is_float
 from refcomp.loops.emit.phases import phases
 from refcomp.loops.index import Index
 from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Stages
@@ -45,7 +45,7 @@ def evaluate(stages: Stages, inputs: Mapping[Buffer, Array], output: Buffer) -> 
 def _unwritten(buffer: Buffer) -> Array:
     """Filled with a value that will be noticed if it reaches a result."""
     shape, dtype = [buffer.type.shape[axis] for axis in buffer.order], buffer.type.dtype
-    return np.full(shape, np.nan if dtype.kind == "f" else 113, dtype).transpose(
+    return np.full(shape, np.nan if is_float(dtype) else 113, dtype).transpose(
         inverse(buffer.order)
     )
 
@@ -103,7 +103,7 @@ class _Machine:
                 case Inside(name, conditions):
                     known[name] = np.bool_(self.holds(conditions))
                 case Apply(name, "cast", (arg,), dtype):
-                    known[name] = known[arg].astype(dtype)
+                    known[name] = lookup("cast").meaning(known[arg], dtype=dtype.name)
                 case Apply(name, op, args, _):
                     known[name] = lookup(op).meaning(*(known[arg] for arg in args))
                 case Check(_, arg, message) if not known[arg]:

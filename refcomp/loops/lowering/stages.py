@@ -34,6 +34,7 @@ from refcomp.loops.stage import (
 from refcomp.passes import decompose, eliminate_dead_code
 from refcomp.passes.fusion import with_computed_outputs
 from refcomp.passes.in_place import overwritten
+from refcomp.passes.weights import unpacking
 
 MOST_INLINED = 64  # ops in a row; this bounds the recursion of `Body.element`
 
@@ -82,10 +83,11 @@ def _choose_stages(graph: Graph, required: Collection[Node]) -> list[Node]:
     repeated: set[Value] = set()  # read more than once, or by a scan, which cannot use vectors
     masked: set[Value] = set()
     depth: dict[Value, int] = defaultdict(int)
-    staged = []
+    staged, unpacks = [], unpacking(graph)
     for node in reversed(graph.nodes):
         value, family = node.result, lookup(node.op).family
-        wasteful = family != "view" and (len(ways[value]) > 1 or value in repeated)
+        is_free = family == "view" or node in unpacks
+        wasteful = not is_free and (len(ways[value]) > 1 or value in repeated)
         unsafe = can_fail(node) and value in masked  # it would check elements that do not exist
         stored = node.op in TERMS or family == "update" or value in graph.outputs
         if stored or wasteful or unsafe or depth[value] >= MOST_INLINED or node in required:
