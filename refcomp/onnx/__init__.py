@@ -1,6 +1,6 @@
 """ONNX import and export. An imported operator is a few lines of NumPy, traced into nodes."""
 
-from refcomp.onnx import arithmetic, layers, movement, reductions  # noqa: F401
+from refcomp.onnx import arithmetic, attention, layers, movement, quantized, reductions  # noqa: F401  # noqa: F401
 from refcomp.onnx.exporter import to_model
 from refcomp.onnx.importer import import_model, load_onnx
 

@@ -39,6 +39,8 @@ def _of_inputs(ufunc: np.ufunc) -> Callable[..., Any]:
 for _operator, _ufunc in UFUNCS.items():
     converts(_operator)(_of_inputs(_ufunc))  # Sub is refined below
 
+converts("Expm1", since=29)(_of_inputs(np.expm1))
+converts("Log1p", since=29)(_of_inputs(np.log1p))
 converts("Relu")(nn.relu)
 converts("Sigmoid")(nn.sigmoid)
 converts("Gelu", since=20)(nn.gelu)
@@ -162,3 +164,16 @@ def _hard_swish(x: Any) -> Any:
 def _softplus(x: Any) -> Any:
     """`log(1 + exp(x))`, arranged so that `exp` cannot overflow."""
     return nn.relu(x) + np.log1p(np.exp(-abs(x)))
+
+
+# The function bodies of these two compute in float64.
+
+
+@converts("Selu")
+def _selu(x: Any, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323) -> Any:
+    return gamma * _elu(x, alpha=alpha)
+
+
+@converts("Mish", since=18)
+def _mish(x: Any) -> Any:
+    return x * np.tanh(_softplus(x))

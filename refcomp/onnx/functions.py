@@ -10,7 +10,9 @@ import onnx
 
 from refcomp.ir.errors import FormatError, Unsupported
 from refcomp.ir.limits import MOST_NESTING, require_nodes_fit
-from refcomp.onnx.registry import NEWEST_OPSET, find_converter
+from refcomp.onnx.advice import what_to_try
+from refcomp.onnx.registry import CONVERTERS, find_converter
+from refcomp.onnx.standard import has_body
 
 _DOMAINS = ("", "ai.onnx")
 Key: TypeAlias = tuple[str, str, str]  # domain, name and overload
@@ -18,6 +20,22 @@ Key: TypeAlias = tuple[str, str, str]  # domain, name and overload
 
 def opset_of(imports: Iterable[onnx.OperatorSetIdProto], default: int = 0) -> int:
     return int(max((o.version for o in imports if o.domain in _DOMAINS), default=default))
+
+
+def operator_of(node: onnx.NodeProto) -> str:
+    """Its name in the table of converters: `Add`, or `com.microsoft.MatMulNBits`."""
+    return f"{node.op_type}" if node.domain in _DOMAINS else f"{node.domain}.{node.op_type}"
+
+
+def is_supported(operator: str, opset: int) -> bool:
+    return find_converter(operator, opset) is not None or has_body(operator, opset)
+
+
+def supported_operators() -> list[str]:
+    """Some have a converter, and the others a function body in the installed onnx."""
+    standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
+    opset = onnx.defs.onnx_opset_version()
+    return sorted({*CONVERTERS, *(name for name in standard if has_body(name, opset))})
 
 
 def require_shallow(depth: int) -> None:
@@ -65,14 +83,12 @@ class Functions:
                     if _key(node) not in seen:
                         seen.add(_key(node))
                         pending.append((function.node, opset_of(function.opset_import, version)))
-                elif node.domain not in _DOMAINS or not find_converter(node.op_type, version):
-                    missing[f"{node.domain}.{node.op_type}".removeprefix(".")] += 1
+                elif not is_supported(operator_of(node), version):
+                    missing[operator_of(node)] += 1
         if missing:
             listed = ", ".join(f"{name} ({count})" for name, count in sorted(missing.items()))
             problem = f"these operators are not supported at opset {opset}: {listed}"
-            if opset > NEWEST_OPSET:
-                problem += f". Export the model at opset {NEWEST_OPSET} or below."
-            raise Unsupported(problem)
+            raise Unsupported(f"{problem}. {what_to_try(missing, opset)}")
 
 
 def _key(node: onnx.NodeProto) -> Key:

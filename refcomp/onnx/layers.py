@@ -17,8 +17,6 @@ from refcomp.ops import call
 from refcomp.ops.window import average_pool, round_up_padding, taps
 from refcomp.tracing.tracer import reshape
 
-_TRAINING = "training mode is not supported; export the model in eval mode"
-
 
 @converts("MatMul")
 def _matmul(a: Any, b: Any) -> Any:
@@ -74,7 +72,7 @@ def _window(
 
 
 @converts("Conv")
-def _conv(
+def convolution(
     x: Any, w: Any, bias: Any = None, *, group: int = 1, kernel_shape: Any = None, **attrs: Any
 ) -> Any:
     y = call("conv", x, w, groups=group, **_window(x, w.shape[2:], **attrs))
@@ -143,6 +141,29 @@ def _average_pool(
     return average_pool(x, bool(ceil_mode), bool(count_include_pad), **window)
 
 
+@converts("LpPool", since=2)
+def _lp_pool(x: Any, *, kernel_shape: Any, ceil_mode: int = 0, p: int = 2, **attrs: Any) -> Any:
+    window = {"size": tuple(kernel_shape), **_window(x, kernel_shape, **attrs)}
+    if _adds_a_window(x, window, ceil_mode, attrs):
+        window["padding"] = round_up_padding(x.shape, **window)
+    return call("sum_pool", abs(x) ** p, **window) ** (1 / p)
+
+
+def _norm(x: Any, p: float, axes: int | tuple[int, ...]) -> Any:
+    return (abs(x) ** p).sum(axes, keepdims=True) ** (1 / p)
+
+
+@converts("GlobalLpPool")
+def _global_lp_pool(x: Any, *, p: float = 2) -> Any:
+    return _norm(x, p, tuple(range(2, x.ndim)))
+
+
+@converts("LpNormalization")
+def _lp_normalization(x: Any, *, axis: int = -1, p: int = 2) -> Any:
+    norm = _norm(x, p, axis)
+    return np.where(norm == 0, 0, x / norm)
+
+
 @converts("GlobalAveragePool")
 def _global_average_pool(x: Any) -> Any:
     return x.mean(tuple(range(2, x.ndim)), keepdims=True)
@@ -161,8 +182,9 @@ def _dropout_with_float_mask(x: Any, *, ratio: float = 0.5) -> Iterator[Any]:
 
 @converts("Dropout", since=10)
 def _dropout(x: Any, ratio: Any = None, training: Any = None, *, seed: int = 0) -> Iterator[Any]:
-    if training is not None and static(training, "training mode"):
-        raise Unsupported(_TRAINING)
+    training = training is not None and static(training, "training mode")
+    if training and (ratio is None or static(ratio, "ratio")):
+        raise Unsupported("training mode is not supported; export the model in eval mode")
     yield x
     yield np.ones_like(x, bool)
 
@@ -179,13 +201,21 @@ def _batch_norm(
     momentum: float = 0.9,
     training_mode: int = 0,
     spatial: int = 1,
-) -> Any:
+) -> Iterator[Any]:
+    """Training mode uses the batch's own statistics, and moves the stored ones towards them."""
+    channels = x[:, None] if x.ndim == 1 else x
+    if not spatial:  # each position is a channel of its own
+        channels = x.reshape(len(x), math.prod(x.shape[1:]))
+        scale, bias, mean, variance = (p.ravel() for p in (scale, bias, mean, variance))
+    stored = used = mean, variance
     if training_mode:
-        raise Unsupported(_TRAINING)
-    if not spatial:
-        raise Unsupported("spatial=0 is not supported")
-    y = nn.batch_norm(x[:, None] if x.ndim == 1 else x, mean, variance, scale, bias, epsilon)
-    return reshape(y, x.shape).astype(x.dtype, copy=False)
+        axes = (0, *range(2, channels.ndim))
+        used = channels.mean(axes), channels.var(axes)
+    y = nn.batch_norm(channels, *used, scale, bias, epsilon)
+    yield reshape(y, x.shape).astype(x.dtype, copy=False)
+    if training_mode:
+        for old, new in zip(stored, used, strict=True):
+            yield (old * momentum + new * (1 - momentum)).astype(old.dtype, copy=False)
 
 
 def _from_axis(x: Any, axis: int) -> tuple[int, ...]:
@@ -266,6 +296,12 @@ def _lrn(x: Any, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: fl
     return x / (bias + alpha / size * near.reshape(x.shape)) ** beta
 
 
+def _hardmax(x: Any, axis: int = -1) -> Any:
+    """1 at the first of the largest elements along an axis, and 0 elsewhere."""
+    places = positions(x.shape[axis]).reshape(-1, *[1] * (len(_from_axis(x, axis)) - 1))
+    return (x.argmax(axis, keepdims=True) == places).astype(x.dtype) if x.size else x
+
+
 def _define_softmax(operator: str, function: Any) -> None:
     @converts(operator, since=13)
     def along_axis(x: Any, *, axis: int = -1) -> Any:
@@ -280,3 +316,4 @@ def _define_softmax(operator: str, function: Any) -> None:
 
 _define_softmax("Softmax", nn.softmax)
 _define_softmax("LogSoftmax", nn.log_softmax)
+_define_softmax("Hardmax", _hardmax)

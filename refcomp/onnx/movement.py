@@ -14,6 +14,7 @@ from refcomp.ir.integers import ceil_div
 from refcomp.ir.limits import require_tensor_fits
 from refcomp.onnx.folding import integers, positions, reserve_table, static
 from refcomp.onnx.registry import converts
+from refcomp.onnx.tensors import dtype_of
 from refcomp.ops import call
 from refcomp.tracing.tracer import broadcast, lift
 
@@ -42,6 +43,13 @@ def _range(start: Any, limit: Any, delta: Any, *, stash_type: int = 1) -> Any:
     else:
         count = math.ceil(Fraction(int(end) - int(first), int(step)))  # exact, for either sign
     return (first + positions(max(count, 0)) * step).astype(start.dtype)
+
+
+@converts("EyeLike", since=9)
+def _eye_like(x: Any, *, dtype: int = 0, k: int = 0) -> Any:
+    rows, columns = x.shape
+    diagonal = lift(positions(columns)) - positions(rows)[:, None]
+    return (diagonal == k).astype(dtype_of(dtype) if dtype else x.dtype)
 
 
 @converts("Identity")

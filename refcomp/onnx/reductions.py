@@ -83,12 +83,17 @@ _define_position("ArgMax", np.argmax)
 _define_position("ArgMin", np.argmin)
 
 
-@converts("CumSum", since=11)
-def _cumsum(x: Any, axis: Any, *, exclusive: int = 0, reverse: int = 0) -> Any:
-    (along,) = normalize_axis_tuple(integers(axis, "axis"), x.ndim)
-    x = np.flip(x, along) if reverse else x
-    if exclusive:  # shift by one, because subtracting each element again would not be exact
-        x = np.pad(x, [(int(a == along), 0) for a in range(x.ndim)])
-        x = x[(slice(None),) * along + (slice(-1),)]
-    total = call("cumsum", x, axis=along)
-    return np.flip(total, along) if reverse else total
+def _define_running(operator: str, op: str, identity: int, since: int) -> None:
+    @converts(operator, since=since)
+    def running(x: Any, axis: Any, *, exclusive: int = 0, reverse: int = 0) -> Any:
+        (along,) = normalize_axis_tuple(integers(axis, "axis"), x.ndim)
+        x = np.flip(x, along) if reverse else x
+        if exclusive:  # shift by one, because taking each element out again would not be exact
+            x = np.pad(x, [(int(a == along), 0) for a in range(x.ndim)], constant_values=identity)
+            x = x[(slice(None),) * along + (slice(-1),)]
+        total = call(op, x, axis=along)
+        return np.flip(total, along) if reverse else total
+
+
+_define_running("CumSum", "cumsum", 0, since=11)
+_define_running("CumProd", "cumprod", 1, since=26)

@@ -37,6 +37,8 @@ def find_converter(operator: str, opset: int) -> Callable[..., Any] | None:
 
 def _may_have_changed(operator: str, opset: int) -> bool:
     """A newer opset is safe only if the installed onnx knows that it left this operator alone."""
+    if "." in operator:  # it is in another domain, such as com.microsoft
+        return False
     if opset > onnx.defs.onnx_opset_version():
         return True
     return bool(onnx.defs.get_schema(operator, opset).since_version > NEWEST_OPSET)

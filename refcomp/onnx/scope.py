@@ -15,8 +15,9 @@ import onnx
 from refcomp.ir.errors import FormatError, GraphError, RefcompError, TraceError, Unsupported
 from refcomp.ir.types import Array
 from refcomp.onnx.folding import Folding
-from refcomp.onnx.functions import Functions, opset_of, require_shallow
+from refcomp.onnx.functions import Functions, operator_of, opset_of, require_shallow
 from refcomp.onnx.registry import find_converter
+from refcomp.onnx.standard import body_of
 from refcomp.onnx.tensors import DataFolder, read_sparse, read_tensor
 from refcomp.tracing.tracer import Tracer, lift
 
@@ -103,9 +104,11 @@ class Scope:
             return self._inline(function, node, inputs, attrs)
         if node.op_type == "Split":  # the one operator whose meaning depends on this count
             attrs.setdefault("num_outputs", len(node.output))
-        converter = find_converter(node.op_type, self.opset)
-        assert converter is not None
-        return converter(*inputs, **attrs)
+        if converter := find_converter(operator_of(node), self.opset):
+            return converter(*inputs, **attrs)
+        body = body_of(node, self.opset, inputs, attrs)
+        self.functions.require_converters(body.node, opset_of(body.opset_import, self.opset))
+        return self._inline(body, node, inputs, attrs)
 
     def _inline(
         self,

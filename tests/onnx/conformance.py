@@ -17,11 +17,12 @@ from onnx.backend.test.loader import load_model_tests
 
 import refcomp as rc
 from refcomp.backend import ENGINES, Backend
-from refcomp.onnx.registry import CONVERTERS
+from refcomp.onnx.functions import operator_of, supported_operators
 from refcomp.onnx.tensors import ELEMENT_TYPES
 
 PAGE = Path(__file__).parents[2] / "docs" / "onnx.md"
 START, END = "<!-- conformance -->", "<!-- end of conformance -->"
+OPERATORS = set(supported_operators())
 
 
 @functools.cache
@@ -63,8 +64,8 @@ def has_supported_types(model):
 
 def in_scope(case):
     """Chosen by operators and dtypes alone, never by what the importer makes of the case."""
-    known = all(n.op_type in CONVERTERS and not n.domain for n in nodes_of(case.model.graph))
-    return known and has_supported_types(case.model) and "training" not in case.name
+    operators = set(map(operator_of, nodes_of(case.model.graph)))
+    return operators <= OPERATORS and has_supported_types(case.model)
 
 
 def cases():
@@ -75,6 +76,18 @@ def _array(x):
     return onnx.numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else x
 
 
+def _assert_similar(got, expected, case):
+    """As ONNX's own runner judges, except that integers must be equal."""
+    expected, rtol = np.asarray(expected), case.rtol
+    np.testing.assert_equal(got.dtype, expected.dtype)
+    if expected.dtype.name == "bfloat16":  # the runner allows two units in the last place
+        got, expected, rtol = got.astype(np.float32), expected.astype(np.float32), max(rtol, 2**-6)
+    if expected.dtype.kind == "f":
+        np.testing.assert_allclose(got, expected, rtol, case.atol, strict=True)
+    else:
+        np.testing.assert_array_equal(got, expected, strict=True)
+
+
 def outcome(case, engine):
     """("pass" | "refused" | "wrong", why). Any error but `Unsupported` counts as wrong."""
     try:
@@ -82,11 +95,7 @@ def outcome(case, engine):
         for inputs, outputs in case.data_sets:
             results = prepared.run([_array(x) for x in inputs])
             for got, expected in zip(results, map(_array, outputs), strict=True):
-                expected = np.asarray(expected)
-                if expected.dtype.kind == "f":
-                    np.testing.assert_allclose(got, expected, case.rtol, case.atol, strict=True)
-                else:
-                    np.testing.assert_array_equal(got, expected, strict=True)
+                _assert_similar(got, expected, case)
     except rc.Unsupported as error:
         return "refused", str(error)
     except Exception as error:

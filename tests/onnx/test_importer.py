@@ -208,7 +208,6 @@ def test_a_written_out_log_softmax_is_recognised_only_along_one_axis(axis, recog
         ("y = Add<broadcast=1>(x, x)", 6, "the attribute 'broadcast'"),
         ("y = Cast<to=14>(x)", 20, "dtype complex64"),
         ("y = Relu(x)", 999, "Export the model at opset"),
-        ("y = BatchNormalization<training_mode=1>(x, x, x, x, x)", 20, "training mode"),
         ("s = Cast<to=7>(x) y = Reshape(x, s)", 20, "depends on the data of the input x"),
     ],
 )

@@ -63,7 +63,7 @@ def chain(length, body):
 @pytest.mark.parametrize(
     ("body", "functions", "message"),
     [
-        ("y = my.F(x)", ["F (a) => (b) { b = Det(a) }"], r"not supported at opset 20: Det \(1\)$"),
+        ("y = my.F(x)", ["F (a) => (b) { b = Det(a) }"], r"not supported at opset 20: Det \(1\)"),
         ("y = my.F(x)", ["F (a) => (b) { b = my.F(a) }"], "F calls itself"),
         ("y = my.F(x)", ["F (a) => (b) { b = Add(a, x) }"], "ONNX F y: ONNX Add y/b: the value x"),
         ("y = my.Twice(x, x)", [TWICE], "2 inputs, for 1 parameters"),
