@@ -58,6 +58,7 @@ nav:
       - Ops: ops.md
       - Numerics: numerics.md
       - ONNX: onnx.md
+      - Real models: models.md
       - Formats and limits: formats.md
       - Compatibility: compatibility.md
       - Benchmarks: benchmarks.md

@@ -1,9 +1,10 @@
-"""The measured figures that update.py writes into the pages, all from benchmarks.json."""
+"""The measured figures that update.py writes into the pages, from the JSON records beside it."""
 
 import json
 from pathlib import Path
 
 from refcomp.bench.suite import geometric_mean, roofline_share
+from refcomp.bench.zoo import table as zoo
 from refcomp.report.bench_chart import PEER_NAMES, bench_chart, label
 
 RECORD = json.loads(Path(__file__).with_name("benchmarks.json").read_text("utf-8"))
@@ -163,10 +164,14 @@ def compile_times():
     )
 
 
+def models():
+    return zoo.markdown(zoo.read(Path(__file__).with_name("models.json")))
+
+
 GENERATORS = {
     function.__name__: function
     for function in (
         machine, chart, times, costs, compile_times, conditions, tiny, nodes, profiling, gain,
-        walkthrough, layouts, streams, programs,
+        walkthrough, layouts, streams, programs, models,
     )
 }  # fmt: skip

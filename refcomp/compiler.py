@@ -21,6 +21,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from refcomp import layout as layout_
+from refcomp.extras import TORCH_ADVICE, is_torch_module
 from refcomp.ir import Graph, Node, lookup, verify
 from refcomp.ir.bodies import enters_bodies, straightened
 from refcomp.ir.errors import GraphError, InputError, ScheduleError
@@ -102,6 +103,8 @@ def compile(
     from refcomp.runtime.program import Program
 
     if not isinstance(graph, Graph | Nest):
+        if is_torch_module(graph):
+            raise InputError(f"rc.compile takes a graph, not a PyTorch module.\n  {TORCH_ADVICE}")
         raise InputError(f"cannot compile a {type(graph).__name__}: use rc.trace or rc.load first")
     if not isinstance(streams, Integral) or streams < 1:
         raise InputError(f"streams must be a whole number from 1 up, not {streams!r}")

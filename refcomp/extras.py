@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import Any
 
 from refcomp.ir.errors import RefcompError
+
+TORCH_ADVICE = (
+    'Use torch.compile(module, backend="refcomp"). '
+    "For a graph, use rc.load(torch.onnx.export(module, example_inputs).model_proto)."
+)
 
 
 def require_extra(module: str, extra: str) -> Any:
@@ -16,3 +22,9 @@ def require_extra(module: str, extra: str) -> Any:
             f"this needs {module}, which cannot be imported ({error}).\n"
             f'  In a clone of refcomp, run: pip install ".[{extra}]"'
         ) from None
+
+
+def is_torch_module(given: object) -> bool:
+    """Whether this is a module or one of its methods. It never imports PyTorch."""
+    layers = sys.modules.get("torch.nn")
+    return isinstance(getattr(given, "__self__", given), getattr(layers, "Module", ()))

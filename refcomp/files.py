@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from refcomp.disk import PathLike, read_text, write_atomically
+from refcomp.extras import TORCH_ADVICE, is_torch_module
 from refcomp.ir import Graph
 from refcomp.ir.errors import FormatError, InputError
 from refcomp.ir.types import is_order
 from refcomp.text import from_json, parse, to_json
 from refcomp.text.json_form import FORMAT
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 SUFFIXES = (".onnx", ".rc", ".json")  # saved and loaded
 OTHER_ONNX_SUFFIXES = (
@@ -22,25 +28,28 @@ LOADED_SUFFIXES = (*SUFFIXES, *OTHER_ONNX_SUFFIXES)
 
 
 def load(
-    path: PathLike,
+    path: PathLike | ModelProto,
     shapes: Mapping[str, Sequence[int]] | None = None,
     orders: Mapping[str, Sequence[int]] | None = None,
 ) -> Graph:
-    """Read an `.onnx`, `.rc` or `.json` file, or a model in one of ONNX's text forms.
+    """Read an `.onnx`, `.rc` or `.json` file, one in ONNX's text forms, or an `onnx.ModelProto`.
 
     Both mappings go from input names: `shapes` fixes an ONNX model's symbolic dimensions, and
     `orders` says how inputs will lie in memory. An ONNX input that has a default value
     stays a constant, unless `shapes` names it.
     """
-    graph = _read(path, shapes or {})
+    if isinstance(path, str | os.PathLike):
+        graph, place = _read(path, shapes or {}), str(path)
+    else:
+        graph, place = _import(path, shapes or {}), "the model"
     inputs = {value.name: value for value in graph.inputs}
-    _require_inputs([*(shapes or {}), *(orders or {})], inputs, path)
+    _require_inputs([*(shapes or {}), *(orders or {})], inputs, place)
     for name, shape in (shapes or {}).items():
         if tuple(shape) != inputs[name].shape:
-            raise InputError(f"{path}: input {name} is fixed at {inputs[name].type}, not {shape}")
+            raise InputError(f"{place}: input {name} is fixed at {inputs[name].type}, not {shape}")
     for name, order in (orders or {}).items():
         if not is_order(tuple(order), inputs[name].ndim):
-            raise InputError(f"{path}: order {order} must list each axis of {inputs[name]!r} once")
+            raise InputError(f"{place}: order {order} must list each axis of {inputs[name]!r} once")
     given = {name: tuple(order) for name, order in (orders or {}).items()}
     return replace(graph, orders={**graph.orders, **given})
 
@@ -71,6 +80,25 @@ def _read(path: PathLike, shapes: Mapping[str, Sequence[int]]) -> Graph:
     return load_onnx(path, shapes)
 
 
+def _import(model: object, shapes: Mapping[str, Sequence[int]]) -> Graph:
+    from onnx import ModelProto
+
+    from refcomp.onnx import import_model
+
+    if not isinstance(model, ModelProto):
+        problem = f"load takes a path or an onnx.ModelProto, not a {type(model).__name__}."
+        if is_torch_module(model):
+            problem += f"\n  {TORCH_ADVICE}"
+        elif hasattr(model, "model_proto"):  # what torch.onnx.export returns
+            problem += " Pass its .model_proto."
+        elif isinstance(model, bytes):
+            problem += " Parse it with onnx.load_from_string."
+        raise InputError(problem)
+    if not model.graph.output:
+        raise FormatError("the model has no outputs")
+    return import_model(model, shapes)
+
+
 def _is_onnx_json(text: str) -> bool:
     """Both ONNX and refcomp write `.json`. Each has keys that the other lacks."""
     if re.search(rf'"format"\s*:\s*"{FORMAT}"', text):
@@ -85,7 +113,7 @@ def _suffix(path: PathLike, known: Sequence[str]) -> str:
     return suffix
 
 
-def _require_inputs(names: Iterable[str], inputs: Mapping[str, object], path: PathLike) -> None:
+def _require_inputs(names: Iterable[str], inputs: Mapping[str, object], place: str) -> None:
     for name in names:
         if name not in inputs:
-            raise InputError(f"{path}: no input is named {name}. It has {', '.join(inputs)}.")
+            raise InputError(f"{place}: no input is named {name}. It has {', '.join(inputs)}.")

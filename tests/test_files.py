@@ -102,6 +102,19 @@ def test_symbolic_dimensions(tmp_path):
     assert (graph.inputs[1].shape, graph.orders) == ((5, 2), {"b": (1, 0)})
 
 
+def test_a_model_proto():
+    found = model("(float[batch,2] x) => (float[batch,2] y)", "y = Neg(x)")
+    graph = rc.load(found, shapes={"x": (1, 2)}, orders={"x": (1, 0)})
+    assert rc.interpret(graph, F(1, 2)[None]).tolist() == [[-1, -2]]
+    assert graph.orders == {"x": (1, 0)}
+    with pytest.raises(rc.InputError, match=r"^the model: no input is named z"):
+        rc.load(found, shapes={"x": (1, 2)}, orders={"z": (0,)})
+    with pytest.raises(rc.InputError, match="load_from_string"):
+        rc.load(found.SerializeToString())
+    with pytest.raises(rc.FormatError, match="no outputs"):
+        rc.load(onnx.ModelProto())
+
+
 def test_an_initializer_becomes_an_input_when_its_shape_is_given(tmp_path):
     found = model(
         "(float[1] x, float[G] gain) => (float[G] y) <float[1] gain={2}>", "y=Mul(x,gain)"

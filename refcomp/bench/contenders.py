@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 from unittest import mock
 
 import numpy as np
@@ -28,11 +28,18 @@ from refcomp.examples import pretrained
 from refcomp.files import load
 from refcomp.ir import Node, Value, lookup
 from refcomp.ir.errors import RefcompError
+from refcomp.ir.types import Array
 
 Run = Callable[[], Any]
 
 
-def _refcomp(workload: Workload, file: Path, threads: int, facts: dict[str, Any]) -> Run:
+class HasInputs(Protocol):
+    """All that a runtime of ONNX files needs to know of a workload."""
+
+    def inputs(self) -> dict[str, Array]: ...
+
+
+def _refcomp(workload: HasInputs, file: Path, threads: int, facts: dict[str, Any]) -> Run:
     inputs = workload.inputs()
     program = compile(load(file, {name: x.shape for name, x in inputs.items()}), threads=threads)
     kernels, arrays = program.graph.nodes, [inputs[v.name] for v in program.graph.inputs]
@@ -51,13 +58,13 @@ def _is_streamed(kernel: Node, constant: Value) -> bool:
     return constant.size > 1 and any(n.op != "take" for n in kernel.attrs["body"].users[constant])
 
 
-def _onnxruntime(workload: Workload, file: Path, threads: int, facts: dict[str, Any]) -> Run:
+def _onnxruntime(workload: HasInputs, file: Path, threads: int, facts: dict[str, Any]) -> Run:
     import onnxruntime
 
     options, inputs = onnxruntime.SessionOptions(), workload.inputs()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-    return lambda: session.run(None, inputs)[0]
+    return lambda: tuple(session.run(None, inputs))
 
 
 def _torch(workload: Workload, file: Path, threads: int, facts: dict[str, Any]) -> Run:
@@ -88,13 +95,22 @@ def _numpy(workload: Workload, file: Path, threads: int, facts: dict[str, Any]) 
     return lambda: formula.numpy(*arrays)
 
 
-PREPARE = {"refcomp": _refcomp, "onnxruntime": _onnxruntime, "torch": _torch, "numpy": _numpy}
+PREPARE: dict[str, Callable[..., Run]] = {
+    "refcomp": _refcomp,
+    "onnxruntime": _onnxruntime,
+    "torch": _torch,
+    "numpy": _numpy,
+}
 
 
 def can_run(name: str, workload: Workload) -> bool:
     written = workload.formula or name in ("refcomp", "onnxruntime")
     written = written or (name, workload.name) == ("torch", "resnet18")
     return bool(written) and importlib.util.find_spec(name) is not None
+
+
+def as_arrays(results: Any) -> list[Array]:
+    return [np.asarray(x) for x in (results if isinstance(results, tuple) else [results])]
 
 
 def peak_bytes() -> int | None:
@@ -109,7 +125,7 @@ def peak_bytes() -> int | None:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def _serve(pipe: Connection, name: str, workload: Workload, file: Path, threads: int) -> None:
+def _serve(pipe: Connection, name: str, workload: HasInputs, file: Path, threads: int) -> None:
     try:
         facts: dict[str, Any] = {}
         start = time.perf_counter()
@@ -118,7 +134,7 @@ def _serve(pipe: Connection, name: str, workload: Workload, file: Path, threads:
         facts["import_seconds"] = time.perf_counter() - start
         start = time.perf_counter()
         run = PREPARE[name](workload, file, threads, facts)
-        answer = np.asarray(run())
+        answer = as_arrays(run())
         facts["prepare_seconds"] = time.perf_counter() - start
         run()
         facts["peak_bytes"] = peak_bytes()
@@ -151,7 +167,7 @@ class Contender:
 
     @staticmethod
     def start(
-        name: str, workload: Workload, file: Path, threads: int, env: Mapping[str, str]
+        name: str, workload: HasInputs, file: Path, threads: int, env: Mapping[str, str]
     ) -> Contender:
         context = multiprocessing.get_context("spawn")
         near, far = context.Pipe()

@@ -19,6 +19,7 @@ import numpy as np
 from refcomp.bench.contenders import Contender, can_run
 from refcomp.bench.workloads import Workload
 from refcomp.ir.errors import RefcompError
+from refcomp.ir.types import Array
 
 PEERS = ("onnxruntime", "torch", "numpy")
 TOLERANCE = 1e-4  # of the largest output
@@ -44,19 +45,14 @@ def measure(workload: Workload, peers: Sequence[str], threads: int, rounds: int)
         cold.stop()
         ours, *others = everyone = [start(n) for n in ("refcomp", *peers) if can_run(n, workload)]
         for other in others:
-            error = np.abs(ours.answer - other.answer).max() / np.abs(other.answer).max()
+            error = relative_error(ours.answer, other.answer)
             if not error <= TOLERANCE:
                 raise Disagreement(f"on {workload}, refcomp and {other.name} differ by {error:.1e}")
-        times: dict[str, list[float]] = {contender.name: [] for contender in everyone}
-        for turn in range(rounds):
-            for contender in everyone[:: -1 if turn % 2 else 1]:
-                time.sleep(PAUSE_SECONDS)
-                times[contender.name].append(contender.time(TURN_SECONDS))
-    row = {
+        timings = take_turns(everyone, rounds)
+    return {
         "workload": workload.name,
         "sizes": list(workload.sizes),
-        "seconds": {name: statistics.median(rounds) for name, rounds in times.items()},
-        "peak_bytes": {c.name: c.facts["peak_bytes"] for c in everyone},
+        **timings,
         "cold_seconds": cold.facts["prepare_seconds"],
         "cached_seconds": ours.facts["prepare_seconds"],
         **{
@@ -64,7 +60,28 @@ def measure(workload: Workload, peers: Sequence[str], threads: int, rounds: int)
             for key in ("import_seconds", "operations", "bytes", "arena_over_live")
         },
     }
-    return row | (_ratios(times) if others else {})
+
+
+def relative_error(found: Sequence[Array], expected: Sequence[Array]) -> float:
+    """The largest difference, as a share of its output's largest value. NaN if any is NaN."""
+    if [(x.shape, x.dtype) for x in found] != [(x.shape, x.dtype) for x in expected]:
+        raise Disagreement("the outputs differ in number, shape or dtype")
+    pairs = [(a.astype(float), b.astype(float)) for a, b in zip(found, expected, strict=True)]
+    return float(np.max([np.abs(a - b).max() / (np.abs(b).max() or 1) for a, b in pairs]))
+
+
+def take_turns(everyone: Sequence[Contender], rounds: int) -> dict[str, Any]:
+    """Each one's time and peak memory, and refcomp's ratios to the others."""
+    times: dict[str, list[float]] = {contender.name: [] for contender in everyone}
+    for turn in range(rounds):
+        for contender in everyone[:: -1 if turn % 2 else 1]:
+            time.sleep(PAUSE_SECONDS)
+            times[contender.name].append(contender.time(TURN_SECONDS))
+    return {
+        "seconds": {name: statistics.median(rounds) for name, rounds in times.items()},
+        "peak_bytes": {c.name: c.facts["peak_bytes"] for c in everyone},
+        **(_ratios(times) if len(everyone) > 1 else {}),
+    }
 
 
 def _ratios(times: dict[str, list[float]]) -> dict[str, Any]:

@@ -10,9 +10,10 @@ from refcomp.disk import cache_folder, write_atomically
 from refcomp.extras import require_extra
 
 
-def minilm_path() -> Path:
+def minilm_path(quantized: bool = False) -> Path:
     hub = require_extra("huggingface_hub", "models")
-    return Path(hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    file = "onnx/model_quantized.onnx" if quantized else "onnx/model.onnx"
+    return Path(hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", file))
 
 
 def resnet18_path() -> Path:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from refcomp.extras import TORCH_ADVICE, is_torch_module
 from refcomp.ir import Builder, Graph, TensorType
 from refcomp.ir.errors import TraceError, Unsupported
 from refcomp.ir.names import Names
@@ -61,7 +62,13 @@ class Call:
         """Record the function, and warn of what it did that its graph will not do again."""
         effects = Effects(self.title, self.fn, self.others)
         recording = Recording(Builder(self.title))
-        graph, returned, writes = self._record(recording)
+        try:
+            graph, returned, writes = self._record(recording)
+        except Exception as error:
+            if not is_torch_module(self.fn):
+                raise
+            problem = "a PyTorch module cannot be traced as a NumPy function"
+            raise TraceError(f"{problem}.\n  {TORCH_ADVICE}") from error
         warn_if_alive(recording.adopted.release())
         changed = effects.report()
         if effects.may_make_generator and not effects.found:

@@ -1,0 +1,129 @@
+"""The models by name: their inputs, and their files, which are made once and kept in the cache."""
+
+from __future__ import annotations
+
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from refcomp.bench.zoo import narrowing
+from refcomp.disk import cache_folder
+from refcomp.examples import pretrained
+from refcomp.ir.types import Array, Shape
+
+
+@dataclass(frozen=True)
+class Entry:
+    title: str
+    inputs: dict[str, tuple[Shape, Shape]]  # each one's real shape, and that for the small model
+
+
+TOKENS = (1, 128), (2, 7)
+TEXT = {"input_ids": TOKENS, "attention_mask": TOKENS}
+SEGMENTS = {**TEXT, "token_type_ids": TOKENS}
+MODELS = {
+    "distilgpt2": Entry("distilgpt2", TEXT),
+    "smollm2": Entry("SmolLM2-135M", TEXT),
+    "distilbert": Entry("DistilBERT", TEXT),
+    "t5_encoder": Entry("T5-small's encoder", TEXT),
+    "whisper_encoder": Entry("Whisper-tiny's encoder", {"audio": ((1, 80, 3000), (1, 80, 20))}),
+    "whisper_decoder": Entry(
+        "Whisper-tiny's decoder",
+        {"input_ids": ((1, 32), (1, 5)), "encoded": ((1, 1500, 384), (1, 10, 32))},
+    ),
+    "dinov2": Entry("DINOv2-small", {"image": ((1, 3, 224, 224), (1, 3, 42, 42))}),
+    "detr": Entry("DETR", {"image": ((1, 3, 480, 640), (1, 3, 24, 32))}),
+    "unet": Entry("U-Net", {"image": ((1, 3, 256, 256), (1, 3, 12, 16))}),
+    "yolo": Entry("YOLO-like detector", {"image": ((1, 3, 640, 640), (1, 3, 48, 48))}),
+    "lstm": Entry("LSTM tagger", {"input_ids": ((8, 64), (2, 7))}),
+    "gru": Entry("GRU tagger", {"input_ids": ((8, 64), (2, 7))}),
+    "minilm_int8": Entry("MiniLM, int8", SEGMENTS),
+    "minilm_float16": Entry("MiniLM, float16", SEGMENTS),
+    "minilm_int4": Entry("MiniLM, 4-bit", SEGMENTS),
+}
+NARROWED = {
+    "minilm_int8": narrowing.int8,
+    "minilm_float16": narrowing.float16,
+    "minilm_int4": narrowing.int4,
+}
+_ENTRIES = {**MODELS, "minilm": Entry("MiniLM", SEGMENTS)}  # what the narrow ones are made from
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model of the zoo. A small one has the same kinds of layer, and needs no download."""
+
+    name: str
+    small: bool = False
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return {name: both[self.small] for name, both in _ENTRIES[self.name].inputs.items()}
+
+    @property
+    def original(self) -> Model:
+        """The float32 model that a narrow one was made from. A float32 one is its own."""
+        return Model("minilm", self.small) if self.name in NARROWED else self
+
+    def inputs(self) -> dict[str, Array]:
+        rng = np.random.default_rng(0)
+
+        def drawn(name: str, shape: Shape) -> Array:
+            if name == "input_ids":
+                return rng.integers(*((2, 100) if self.small else (1000, 30000)), shape)
+            if name == "attention_mask":  # the last quarter is padding
+                return np.tile(np.arange(shape[1]) < 0.75 * shape[1], (shape[0], 1)).astype("i8")
+            if name == "token_type_ids":
+                return rng.integers(0, 2, shape)
+            return rng.standard_normal(shape, np.float32)
+
+        return {name: drawn(name, shape) for name, shape in self.shapes.items()}
+
+    def onnx_file(self) -> Path:
+        if not self.small and self.name in ("minilm", "minilm_int8"):
+            return pretrained.minilm_path(quantized=self.name == "minilm_int8")
+        home = cache_folder() / "models" / (f"{self.name}_small" if self.small else self.name)
+        path = home / f"{self.name}.onnx"
+        if not path.exists():
+            home.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=home) as draft, _quietly():
+                self._write(Path(draft, path.name))
+                # The model goes last: once it is there, so is the file of its weights.
+                for file in sorted(Path(draft).iterdir(), key=lambda f: f.name == path.name):
+                    file.replace(home / file.name)
+        return path
+
+    def _write(self, path: Path) -> None:
+        if self.name in NARROWED:
+            NARROWED[self.name](self.original.onnx_file(), path)
+            return
+        from refcomp.bench.zoo import modules  # PyTorch takes a while to import
+        from refcomp.bench.zoo.networks import torch
+
+        with torch.random.fork_rng():
+            torch.manual_seed(0)
+            module = getattr(modules, self.name)(self.small).eval()
+        examples = tuple(map(torch.from_numpy, self.inputs().values()))
+        with torch.no_grad():  # otherwise the exporter trips over the strides of T5's attention
+            torch.onnx.export(module, examples, path, input_names=[*self.shapes], verbose=False)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter and the converters log pages of advice that is meant for their own authors."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
