@@ -34,7 +34,7 @@ def test_a_node_from_a_body_names_the_operator_that_the_model_has():
     ("body", "error", "message"),
     [
         ("y = NegativeLogLikelihoodLoss(x)", rc.FormatError, "not valid.*input size 1"),
-        ("y = NegativeLogLikelihoodLoss(x, x)", rc.FormatError, "not valid.*unsupported type"),
+        ("y = NegativeLogLikelihoodLoss(x, x)", rc.FormatError, "not valid.*Target rank"),
         ("y = Celu<beta=1.0>(x)", rc.Unsupported, "Celu y: the attribute 'beta'"),
         ('y = Celu<alpha="one">(x)', rc.FormatError, "Celu y: it is not valid"),
         ("y = NonZero(x)", rc.Unsupported, "cannot depend on data.*extract_model"),
