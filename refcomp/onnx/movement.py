@@ -13,10 +13,13 @@ from refcomp.ir.errors import Unsupported
 from refcomp.ir.integers import ceil_div
 from refcomp.ir.limits import require_tensor_fits
 from refcomp.onnx.folding import integers, positions, reserve_table, static
+from refcomp.onnx.options import one_of
 from refcomp.onnx.registry import converts
 from refcomp.onnx.tensors import dtype_of
 from refcomp.ops import call
 from refcomp.tracing.tracer import broadcast, lift
+
+_BLOCK_FIRST = {"DCR": True, "CRD": False}
 
 
 @converts("Constant")
@@ -225,3 +228,35 @@ def _trilu(x: Any, k: Any = None, *, upper: int = 1) -> Any:
     diagonal = lift(positions(columns)) - positions(rows)[:, None]
     k = 0 if k is None else k.reshape(())
     return np.where(diagonal >= k if upper else diagonal <= k, x, x.dtype.type(0))
+
+
+@converts("OneHot", since=9)
+def _one_hot(indices: Any, depth: Any, values: Any, *, axis: int = -1) -> Any:
+    """A negative index counts from the end, and one out of range turns nothing on."""
+    (count,), (off, on) = integers(depth, "depth"), values
+    index = indices[..., None]
+    if index.dtype != np.uint64:
+        index = index.astype(np.int64, copy=False)
+        index = np.where(index < 0, index + count, index)
+    return np.moveaxis(np.where(index == positions(count).astype(index.dtype), on, off), -1, axis)
+
+
+@converts("DepthToSpace")
+def _depth_to_space(x: Any, *, blocksize: int, mode: str = "DCR") -> Any:
+    """Channels become the pixels of blocks. In DCR, the place in the block varies slowest."""
+    (batch, channels, height, width), block = x.shape, (blocksize, blocksize)
+    depth = channels // blocksize**2
+    if one_of(_BLOCK_FIRST, mode, "mode"):
+        y = x.reshape(batch, *block, depth, height, width).transpose(0, 3, 4, 1, 5, 2)
+    else:
+        y = x.reshape(batch, depth, *block, height, width).transpose(0, 1, 4, 2, 5, 3)
+    return y.reshape(batch, depth, height * blocksize, width * blocksize)
+
+
+@converts("SpaceToDepth")
+def _space_to_depth(x: Any, *, blocksize: int, mode: str = "DCR") -> Any:
+    batch, depth, height, width = x.shape
+    rows, columns = height // blocksize, width // blocksize
+    y = x.reshape(batch, depth, rows, blocksize, columns, blocksize)
+    order = (0, 3, 5, 1, 2, 4) if one_of(_BLOCK_FIRST, mode, "mode") else (0, 1, 3, 5, 2, 4)
+    return y.transpose(order).reshape(batch, depth * blocksize**2, rows, columns)
