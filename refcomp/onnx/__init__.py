@@ -3,6 +3,7 @@
 from refcomp.onnx import (  # noqa: F401  # noqa: F401
     arithmetic,
     attention,
+    control,
     conv_transpose,
     grid_sample,
     layers,

@@ -17,6 +17,7 @@ import numpy as np
 
 from refcomp.interpreter import evaluate
 from refcomp.ir import Builder, Graph, Node, Value, lookup
+from refcomp.ir.bodies import is_control
 from refcomp.ir.errors import Unsupported
 from refcomp.ir.limits import MOST_NODES, MOST_TABLE_BYTES, largest_array
 from refcomp.ir.op import complete_attrs, result_type
@@ -31,13 +32,24 @@ MOST_FOLDED = 1024  # elements
 class Folding(Recording):
     """A recording that computes small constants instead of recording them."""
 
-    def __init__(self, builder: Builder) -> None:
-        super().__init__(builder, ["the model's inputs"])
+    def __init__(
+        self,
+        builder: Builder,
+        origins: Sequence[str] = ("the model's inputs",),
+        outer: Folding | None = None,
+    ) -> None:
+        super().__init__(builder, origins, outer)
+        self.root: Folding = outer.root if outer else self  # it keeps the counts for all bodies
+        self.prefix = outer.prefix if outer else None
+        self.unrolled_trips = 0
         self.table_bytes = 0
         self.bytes_read: Counter[Path] = Counter()  # of each file of external data
         self.computed: dict[Value, Array] = {}  # results of nodes that a shape depends on
 
     def emit(self, op: str, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Value:
+        if lookup(op).family == "control":  # never known at import: a loop may be endless
+            self.known.pop(result := super().emit(op, operands, attrs), None)
+            return result
         small = all(value.data is not None and value.size <= MOST_FOLDED for value in operands)
         if small and op != "conv" and lookup(op).family != "window":  # their padding may be huge
             attrs = complete_attrs(op, operands[0].ndim, attrs)
@@ -62,13 +74,20 @@ class Folding(Recording):
 
     def compute(self, value: Value, what: str) -> Array:
         """Run the nodes behind `value`, unless they lead back to an input."""
-        nodes, inputs = self._behind(value)
-        if inputs:
+        nodes, sources = self._behind(value)
+        outside = {inner: outer for outer, inner in self.captures.items()}
+        if isinstance(self.outer, Folding):
+            if any(source not in outside for source in sources):
+                raise VariesByTrip(f"its {what} changes from trip to trip of a loop")
+            self.computed.update((x, self.outer.compute(outside[x], what)) for x in sources)
+        elif inputs := sorted(source.name for source in sources):
             raise NeedsValues(
                 f"its {what} depends on the data of the input {' and '.join(inputs)}, but a graph "
                 "is static. Make that a constant, or run the model with refcomp.backend.Backend.",
                 inputs,
             )
+        if any(map(is_control, nodes)):
+            raise Unsupported(f"its {what} is the result of a loop. Make it a constant.")
         if value.size > MOST_NODES:
             raise Unsupported(f"its {what} is over the limit of {MOST_NODES:,} elements")
         reserve_table(sum(map(largest_array, nodes)))
@@ -77,8 +96,8 @@ class Folding(Recording):
             self.computed[node.result] = evaluate(node, operands)
         return self.computed[value]
 
-    def _behind(self, value: Value) -> tuple[list[Node], list[str]]:
-        """The nodes that `value` still needs, each after its operands, and the inputs' names."""
+    def _behind(self, value: Value) -> tuple[list[Node], list[Value]]:
+        """The nodes that `value` still needs, each after its operands, and the inputs."""
         nodes, inputs, seen = [], [], set()
         pending: list[Value | Node] = [value]
         while pending:
@@ -90,8 +109,8 @@ class Folding(Recording):
                 if node := self.builder.producer(item):
                     pending += [node, *node.operands]
                 else:
-                    inputs.append(item.name)
-        return nodes, sorted(inputs)
+                    inputs.append(item)
+        return nodes, inputs
 
 
 class NeedsValues(Unsupported):
@@ -102,18 +121,22 @@ class NeedsValues(Unsupported):
         self.inputs = frozenset(inputs)
 
 
+class VariesByTrip(Unsupported):
+    """A shape is not the same on each trip of a loop. Unrolled, the loop may still be imported."""
+
+
 def static(x: Any, what: str) -> Array:
     """An attribute or input that decides a shape, and so must be known at import."""
     if not isinstance(x, Tracer):
         return np.asarray(x)
-    return _active().compute(x.value, what) if x.value.data is None else x.value.data
+    return active().compute(x.value, what) if x.value.data is None else x.value.data
 
 
 def integers(x: Any, what: str) -> list[int]:
     return [int(n) for n in static(x, what).ravel()]
 
 
-def _active() -> Folding:
+def active() -> Folding:
     recording = ACTIVE.get()
     assert isinstance(recording, Folding)
     return recording
@@ -121,7 +144,7 @@ def _active() -> Folding:
 
 def reserve_read(path: Path, length: int) -> None:
     """Many tensors may name the same bytes of a file. What is read beyond its size is a table."""
-    read = _active().bytes_read
+    read = active().root.bytes_read
     read[path] += length
     if read[path] > path.stat().st_size:
         reserve_table(length // 8)
@@ -129,7 +152,7 @@ def reserve_read(path: Path, length: int) -> None:
 
 def reserve_table(elements: int) -> None:
     """Call before building an array from sizes alone: the file's length does not bound those."""
-    recording = _active()
+    recording = active().root
     recording.table_bytes += 8 * elements
     if recording.table_bytes > MOST_TABLE_BYTES:
         raise Unsupported(

@@ -60,12 +60,6 @@ def _identity(x: Any) -> Any:
     return x
 
 
-@converts("If")
-def _if(condition: Any, *, then_branch: Any, else_branch: Any) -> Iterator[Any]:
-    """The condition must be known at import, as one on shapes is. Only one branch is read."""
-    yield from then_branch() if static(condition, "condition").item() else else_branch()
-
-
 @converts("Shape")
 def _shape(x: Any, *, start: int = 0, end: int | None = None) -> Any:
     return np.array(x.shape[start:end], np.int64)

@@ -1,8 +1,7 @@
-"""Converting a list of ONNX nodes: the main graph, a function's body or a branch of an If."""
+"""Converting a list of ONNX nodes: the main graph, a function, a branch or a loop's body."""
 
 from __future__ import annotations
 
-import functools
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ import onnx
 
 from refcomp.ir.errors import FormatError, GraphError, RefcompError, TraceError, Unsupported
 from refcomp.ir.types import Array
-from refcomp.onnx.folding import Folding
+from refcomp.onnx.folding import Folding, active
 from refcomp.onnx.functions import Functions, operator_of, opset_of, require_shallow
 from refcomp.onnx.registry import find_converter
 from refcomp.onnx.standard import body_of
@@ -24,7 +23,7 @@ from refcomp.tracing.tracer import Tracer, lift
 
 @dataclass(frozen=True)
 class Scope:
-    """What names mean in one list of nodes. A branch also sees the names around it."""
+    """What names mean in one list of nodes. A branch or a loop also sees those around it."""
 
     recording: Folding
     functions: Functions
@@ -34,7 +33,7 @@ class Scope:
     arguments: Mapping[str, Any] = field(
         default_factory=dict
     )  # the attributes of a function's call
-    callers: tuple[str, ...] = ()  # the names of the calls and Ifs that lead here
+    callers: tuple[str, ...] = ()  # the names of the calls, Ifs and loops that lead here
 
     def find(self, name: str) -> Any:
         if not name:  # an optional input that is left out
@@ -134,11 +133,6 @@ class Scope:
         body._run(function.node)
         return map(body.find, function.output)
 
-    def _take_branch(self, graph: onnx.GraphProto, node: onnx.NodeProto) -> list[Tracer]:
-        self.functions.require_converters(graph.node, self.opset)
-        branch = replace(self, known=self.known.new_child(), callers=(*self.callers, _label(node)))
-        return branch.run_graph(graph)
-
     def _attributes(
         self, attributes: Sequence[onnx.AttributeProto], node: onnx.NodeProto
     ) -> dict[str, Any]:
@@ -158,10 +152,26 @@ class Scope:
             case onnx.SparseTensorProto():
                 return read_sparse(value, self.folder)
             case onnx.GraphProto():  # converted only if the operator calls it
-                return functools.partial(self._take_branch, value, node)
+                return Body(value, replace(self, callers=(*self.callers, _label(node))))
             case bytes():
                 return value.decode()
         return value
+
+
+@dataclass(frozen=True)
+class Body:
+    """A graph that is an attribute. Calling it converts its nodes, into the active recording."""
+
+    graph: onnx.GraphProto
+    around: Scope
+
+    def __call__(self, *inputs: Any) -> list[Tracer]:
+        around, names = self.around, [info.name for info in self.graph.input]
+        if len(inputs) != len(names):
+            raise ValueError(f"its body takes {len(names)} inputs, and is given {len(inputs)}")
+        around.functions.require_converters(self.graph.node, around.opset)
+        known = around.known.new_child(dict(zip(names, inputs, strict=True)))
+        return replace(around, recording=active(), known=known).run_graph(self.graph)
 
 
 def _label(node: onnx.NodeProto) -> str:

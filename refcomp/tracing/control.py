@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from refcomp.ir import Builder, Graph, Value
+from refcomp.ir import Graph, Value
 from refcomp.ir.names import Names
 from refcomp.ops.control import COND, PROJECT, SCAN, WHILE_LOOP
 from refcomp.tracing import plain_control
@@ -147,7 +147,7 @@ def _body(function: Callable[..., Any], role: str) -> Iterator[Recording]:
     title = getattr(function, "__name__", "")
     title, outer = title if title.isidentifier() else role, current()
     effects = Effects(title, function, {})
-    with Recording(Builder(title), outer.origins, outer).active() as recording:
+    with outer.nested(title).active() as recording:
         yield recording
     warn_if_alive(recording.adopted.release())
     effects.report()

@@ -84,6 +84,10 @@ class Recording:
         finally:
             ACTIVE.reset(token)
 
+    def nested(self, title: str) -> Recording:
+        """A recording of the same kind, for the body of a loop or a branch."""
+        return type(self)(Builder(title), self.origins, self)
+
     @property
     def scopes(self) -> list[Recording]:
         """This recording, and those around it."""

@@ -10,8 +10,9 @@ from refcomp.difftest import generate, judge
 from refcomp.difftest.campaigns.targets import onnxruntime
 from refcomp.difftest.judging.rounding import FOREIGN
 from refcomp.ir import OPS
+from refcomp.ir.bodies import all_graphs
 from refcomp.ir.types import DTYPES
-from refcomp.onnx import to_model
+from refcomp.onnx import import_model, to_model
 from refcomp.onnx.export_control import MOST_NESTED
 from refcomp.ops.update import COMBINERS
 from tests.codegen.test_export_loops import arrays, nested, out_of_range
@@ -25,7 +26,11 @@ def reference(model, inputs):
         return ReferenceEvaluator(model).run(None, inputs)
 
 
-ENGINES = [reference, pytest.param(onnxruntime, marks=pytest.mark.extras)]
+def importer(model, inputs):
+    return rc.interpreter.run(import_model(model), list(inputs.values()))
+
+
+ENGINES = [reference, importer, pytest.param(onnxruntime, marks=pytest.mark.extras)]
 
 
 def exported(engine, graph, inputs):
@@ -59,10 +64,19 @@ def test_a_sort_is_stable_and_puts_nan_last(engine, dtype):
     assert_agrees(engine, one_op("array.argsort", [x], axis=0), [x])
 
 
-def test_random_graphs_are_valid():
+def test_random_graphs_are_valid_and_come_back():
     for seed in range(100):
-        model = to_model(generate(seed, [*NEW, "add", "transpose"]).graph)
-        onnx.checker.check_model(model, full_check=True)
+        case = generate(seed, [*NEW, "add", "transpose"])
+        found = exported(importer, case.graph, case.inputs)
+        assert judge(case.graph, case.inputs, found, FOREIGN) is None, seed
+
+
+@pytest.mark.parametrize("make", [nested, arrays])
+def test_loops_come_back_as_loops(make):
+    graph, inputs = make()
+    assert_agrees(importer, graph, inputs)
+    loops = [len(list(all_graphs(g))) for g in (graph, import_model(to_model(graph)))]
+    assert loops[0] == loops[1]
 
 
 @pytest.mark.extras

@@ -16,8 +16,6 @@ CASES = [
     for dtype in DTYPES
     if op.example and DTYPES[dtype].kind in op.kinds
 ]
-# The importer has no scatters and no TopK. test_export_updates.py runs these in other engines.
-IMPORTABLE = [(name, dtype) for name, dtype in CASES if OPS[name].family not in ("update", "sort")]
 ROUNDED = {*TRANSCENDENTAL, "power", "sum", "prod", "cumsum", "matmul", "conv", "sum_pool"}
 
 
@@ -87,7 +85,7 @@ def through_onnxruntime(graph, *arrays):
     return session.run(None, {v.name: x for v, x in zip(graph.inputs, arrays, strict=True)})[0]
 
 
-@pytest.mark.parametrize(("name", "dtype"), IMPORTABLE)
+@pytest.mark.parametrize(("name", "dtype"), CASES)
 def test_every_op_comes_back_with_its_meaning(name, dtype):
     for extreme in (False, True):
         arrays = example_inputs(name, dtype, extreme)
