@@ -177,9 +177,9 @@ def _parameters(spec: str) -> Declared:
 
 def _onnx_inputs(path: str) -> Declared:
     """A model with symbolic dimensions has no graph until its inputs are matched."""
-    from refcomp.onnx.forms import read_model  # onnx takes a while to import
+    from refcomp.onnx.forms import open_model  # onnx takes a while to import
     from refcomp.onnx.importer import model_inputs
 
-    model = read_model(path)
-    required = [info.name for info in model_inputs(model)]
-    return Declared(required, optional=[info.name for info in model.graph.input])
+    with open_model(path) as (model, _):
+        required = [info.name for info in model_inputs(model)]
+        return Declared(required, optional=[info.name for info in model.graph.input])

@@ -25,7 +25,7 @@ from refcomp.ir.limits import require_nodes_fit
 from refcomp.ir.names import Names
 from refcomp.ir.op import OPS, complete_attrs, result_type
 from refcomp.ir.sharing import CONSTANTS
-from refcomp.ir.types import Array, Order, TensorType, as_dtype, is_order
+from refcomp.ir.types import Order, TensorType, is_order
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LIBRARIES = (_PACKAGE, os.path.dirname(np.__file__) + os.sep)
@@ -96,13 +96,11 @@ class Builder:
         return value
 
     def constant(self, data: ArrayLike, name: str | None = None) -> Value:
-        """Add a constant. The data is copied, unless nothing can ever write to it."""
+        """Add a constant. Later changes to `data` do not reach it."""
         array = np.asarray(data)
-        dtype = as_dtype(array.dtype)
-        if array.dtype != dtype or not _is_sealed(array):
-            array = np.array(array, dtype, order="C")
-        array = CONSTANTS.share(array)
-        return Value(self._fresh(name, "c"), TensorType.of(array), array)
+        found = TensorType.of(array)
+        array = CONSTANTS.share(np.asarray(array, found.dtype))
+        return Value(self._fresh(name, "c"), found, array)
 
     def op(
         self,
@@ -159,14 +157,6 @@ class Builder:
         if type(operand) in (int, float) and dtypes:
             operand = np.array(operand, np.result_type(dtypes[-1], operand))
         return self.constant(operand)
-
-
-def _is_sealed(array: Array) -> bool:
-    """Whether the memory is a `bytes` object, as a file's weights are. That saves a copy."""
-    base: Any = array
-    while isinstance(base, np.ndarray):
-        base = base.base
-    return isinstance(base, bytes) and array.flags.c_contiguous and array.flags.aligned
 
 
 Rule: TypeAlias = Callable[[Builder, Node], Value | None]

@@ -4,22 +4,35 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import onnx
 from google.protobuf import json_format, text_format  # type: ignore[import-untyped, unused-ignore]
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
-from refcomp.disk import PathLike, read_bytes, read_text
+from refcomp.disk import PathLike, read_text
 from refcomp.ir import limits
 from refcomp.ir.errors import FormatError, Unsupported
+from refcomp.onnx.embedded import Tickets, split_model
 from refcomp.text.json_form import parse_json
 
 _OPERATOR_FIELD = re.compile(r"""op(?:_t|T)ype"?\s*:\s*["']""")
 
 
-def read_model(path: PathLike) -> onnx.ModelProto:
-    """The suffix chooses the form. Any other than those of text means the binary form."""
+@contextmanager
+def open_model(path: PathLike) -> Iterator[tuple[onnx.ModelProto, Tickets]]:
+    """The model, and the tickets for those tensors that are still in the file.
+
+    The suffix chooses the form. Any other than those of text means the binary form.
+    """
+    with ExitStack() as stack:
+        yield _read(path, stack)
+
+
+def _read(path: PathLike, stack: ExitStack) -> tuple[onnx.ModelProto, Tickets]:
+    tickets: Tickets = {}
     try:
         match Path(path).suffix.lower():
             case ".onnxtxt" | ".onnxtext":
@@ -29,7 +42,8 @@ def read_model(path: PathLike) -> onnx.ModelProto:
             case ".json" | ".onnxjson":
                 model = _from_json(path)
             case _:
-                model = onnx.load_model_from_string(read_bytes(path))
+                rest, tickets = stack.enter_context(split_model(path))
+                model = onnx.load_model_from_string(rest)
     except DecodeError:
         model = onnx.ModelProto()
     except RecursionError:
@@ -38,7 +52,7 @@ def read_model(path: PathLike) -> onnx.ModelProto:
         raise Unsupported(f"{path}: {error}") from None
     if not model.graph.output or not model.opset_import:
         raise FormatError(f"{path}: this is not a whole ONNX model. Is the file truncated?")
-    return model
+    return model, tickets
 
 
 def _from_onnx_syntax(path: PathLike) -> onnx.ModelProto:

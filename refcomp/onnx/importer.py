@@ -14,7 +14,7 @@ from refcomp.ir.errors import FormatError, InputError, Unsupported
 from refcomp.ir.limits import require_nodes_fit
 from refcomp.ir.types import Array
 from refcomp.onnx.folding import Folding
-from refcomp.onnx.forms import read_model
+from refcomp.onnx.forms import open_model
 from refcomp.onnx.functions import Functions, opset_of
 from refcomp.onnx.scope import Scope, blaming
 from refcomp.onnx.tensors import DataFolder, dtype_of
@@ -23,9 +23,9 @@ from refcomp.tracing.tracer import Tracer
 
 def load_onnx(path: PathLike, shapes: Mapping[str, Sequence[int]] | None = None) -> Graph:
     """Read an ONNX file, binary or text. `shapes` fixes symbolic dimensions, by input name."""
-    model = read_model(path)
-    with blaming(str(path)):
-        return _import(model, shapes or {}, Path(path).stem, DataFolder.of(Path(path)), {})
+    with open_model(path) as (model, tickets), blaming(str(path)):
+        folder = DataFolder.of(Path(path), tickets)
+        return _import(model, shapes or {}, Path(path).stem, folder, {})
 
 
 def import_model(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,9 @@ import onnx
 
 from refcomp.ir import TensorType
 from refcomp.ir.errors import FormatError, GraphError, Unsupported
+from refcomp.ir.paging import read_paged
 from refcomp.ir.types import DTYPES, NARROW_FLOATS, Array, DType
+from refcomp.onnx.embedded import TICKET_BYTES, Tickets
 from refcomp.onnx.folding import reserve_read, reserve_table
 
 ELEMENT_TYPES: dict[DType, int] = {
@@ -29,21 +31,22 @@ class DataFolder:
 
     path: Path
     stores: tuple[Path, ...] = ()  # the other folders that a link may lead into
+    tickets: Tickets = field(default_factory=dict)  # for the data in the model's own file
 
     @classmethod
-    def of(cls, model: Path) -> DataFolder:
+    def of(cls, model: Path, tickets: Tickets) -> DataFolder:
         """If the model is itself a link, its data may be a link into the same place.
 
         Hugging Face's cache links each file of `REPO/snapshots/COMMIT/` into `REPO/blobs/`, and
         may link it on from there into a `blobs/` that lies beside `REPO`.
         """
         if not model.is_symlink():
-            return cls(model.parent)
+            return cls(model.parent, (), tickets)
         stores = [model.resolve().parent]
         linked = (model.parent / model.readlink()).parent.resolve()
         if linked.name == "blobs":
             stores += [linked, linked.parent.parent / "blobs"]
-        return cls(model.parent, tuple(stores))
+        return cls(model.parent, tuple(stores), tickets)
 
     def find(self, location: str) -> Path:
         if Path(location).anchor or ".." in Path(location).parts:
@@ -74,7 +77,7 @@ def read_tensor(tensor: onnx.TensorProto, folder: DataFolder | None) -> Array:
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             raw = _external_bytes(tensor, declared.nbytes, folder)
         elif tensor.HasField("raw_data"):
-            raw = tensor.raw_data
+            raw = _embedded_bytes(tensor.raw_data, folder)
         else:
             return onnx.numpy_helper.to_array(tensor)
         if len(raw) != declared.nbytes:
@@ -84,11 +87,17 @@ def read_tensor(tensor: onnx.TensorProto, folder: DataFolder | None) -> Array:
     except (OSError, ValueError, GraphError) as error:
         raise FormatError(f"cannot read the tensor {tensor.name}: {error}") from None
     if declared.dtype == bool:
-        return np.asarray(np.frombuffer(raw, np.uint8).reshape(declared.shape) != 0)
-    return np.frombuffer(raw, declared.dtype.newbyteorder("<")).reshape(declared.shape)
+        return np.asarray(raw.reshape(declared.shape) != 0)
+    return raw.view(declared.dtype.newbyteorder("<")).reshape(declared.shape)
 
 
-def _external_bytes(tensor: onnx.TensorProto, length: int, folder: DataFolder | None) -> bytes:
+def _embedded_bytes(raw: bytes, folder: DataFolder | None) -> Array:
+    if folder and len(raw) == TICKET_BYTES and raw in folder.tickets:
+        return folder.tickets[raw]()
+    return np.frombuffer(raw, np.uint8)
+
+
+def _external_bytes(tensor: onnx.TensorProto, length: int, folder: DataFolder | None) -> Array:
     if folder is None:
         raise ValueError("its data is in another file, so load the model from its path")
     entries = {entry.key: entry.value for entry in tensor.external_data}
@@ -102,8 +111,7 @@ def _external_bytes(tensor: onnx.TensorProto, length: int, folder: DataFolder | 
         if not 0 <= offset <= path.stat().st_size - length:
             raise ValueError(f"{location} ends before the data does. Is it truncated?")
         reserve_read(path, length)
-        file.seek(offset)
-        return file.read(length)
+        return read_paged(file, offset, length)
 
 
 def read_sparse(tensor: onnx.SparseTensorProto, folder: DataFolder | None) -> Array:

@@ -13,6 +13,7 @@ from refcomp.interpreter import evaluate
 from refcomp.ir import Builder, Graph, Node, Value, rewrite
 from refcomp.ir.bodies import enters_bodies, is_control
 from refcomp.ir.limits import largest_array
+from refcomp.ir.paging import release
 from refcomp.ir.types import Array
 from refcomp.ops.elementwise import STORED
 from refcomp.passes.weights import is_cheap, widens_weights
@@ -58,6 +59,9 @@ def fold_constants(graph: Graph) -> Graph:
             if whole.ops <= MOST_UNFOLDED and whole.nbytes < node.result.type.nbytes:
                 unfolded[node.result] = whole
                 return None
-        return builder.constant(evaluate(node, [data_of(builder, x) for x in node.operands]))
+        known = [data_of(builder, operand) for operand in node.operands]
+        folded = builder.constant(evaluate(node, known))
+        release(*known)
+        return folded
 
     return rewrite(graph, fold)

@@ -13,18 +13,17 @@ from refcomp.events import LISTENERS, announce
 from refcomp.ir import Graph
 from refcomp.ir.errors import InputError, OutOfRange
 from refcomp.ir.inputs import bind_inputs
-from refcomp.ir.sharing import CONSTANTS, SharedArrays
 from refcomp.ir.types import Array, inverse, row_major
 from refcomp.layout import Layouts
 from refcomp.loops import Target
 from refcomp.plan import Arena, Launch, Plan, Slot
 from refcomp.runtime import launcher, trips, walkers, writes
+from refcomp.runtime.constants import is_in_order, prepare_constants
 from refcomp.runtime.explain import explain
 from refcomp.runtime.replay import replay
-from refcomp.runtime.tables import Workspace, aligned_bytes
+from refcomp.runtime.tables import Workspace
 
 _NOTHING = np.empty(0)
-_PACKED = SharedArrays()  # apart from other constants, because these start on a cache line
 
 
 class Program:
@@ -54,7 +53,7 @@ class Program:
             (launcher.parallel_walker if self._workers > 1 else launcher.serial_walker)()
         self._walk = self._trips.walk if self._trips else launcher.walk
         self._writes = plan.writes
-        self._fixed = self._prepare_constants()
+        self._fixed = prepare_constants(plan, self._run_once)
         self._idle: list[Workspace] = []
         plain = all(slot.order == row_major(slot.type.ndim) for slot in plan.inputs)
         self._expected = [(s.type.shape, s.type.dtype) for s in plan.inputs] if plain else None
@@ -166,7 +165,7 @@ class Program:
         results: list[Array] = []
         for array, slot, make in zip(given, self.plan.outputs, self._makers, strict=True):
             overlaps = any(np.may_share_memory(array, other) for other in (*inputs, *results))
-            results.append(array if _is_in_order(array, slot) and not overlaps else make())
+            results.append(array if is_in_order(array, slot) and not overlaps else make())
         return results
 
     def _workspace(
@@ -176,30 +175,8 @@ class Program:
         flags = self._trips.flags if self._trips else ()
         return Workspace(launches, self._addresses, fixed, passed, arena, self._workers, flags)
 
-    def _prepare_constants(self) -> dict[Slot, Array]:
-        """Lay out each constant, and run the routines that pack weights."""
-        fixed: dict[Slot, Array] = {}
-
-        def memory_of(slot: Slot) -> Array:
-            if slot.data is not None:
-                if _is_in_order(slot.data, slot):
-                    return slot.data
-                dense = np.array(slot.data.transpose(slot.order), order="C")
-                return CONSTANTS.share(dense).transpose(inverse(slot.order))
-            if slot in fixed:
-                return fixed[slot]
-            memory = aligned_bytes(slot.type.nbytes)
-            memory.fill(0)  # the padding too, so that equal weights are packed to equal bytes
-            return memory
-
-        for launch in self.plan.setup:
-            arrays = {slot: memory_of(slot) for slot in launch.args}
-            launcher.walk(self._workspace([launch], arrays, Arena({}, 0, 0)), 1)
-            for slot, array in arrays.items():
-                if slot.kind == "packed":
-                    fixed[slot] = _PACKED.share(array)
-        used = {slot for launch in self.plan.launches for slot in launch.args}
-        return {slot: memory_of(slot) for slot in used if slot.kind in ("constant", "packed")}
+    def _run_once(self, launch: Launch, arrays: Mapping[Slot, Array]) -> None:
+        launcher.walk(self._workspace([launch], arrays, Arena({}, 0, 0)), 1)
 
     @property
     def constants(self) -> Mapping[Slot, Array]:
@@ -207,12 +184,8 @@ class Program:
         return self._fixed
 
 
-def _is_in_order(array: Array, slot: Slot) -> bool:
-    return array.transpose(slot.order).flags.c_contiguous and array.flags.aligned
-
-
 def _in_order(array: Array, slot: Slot) -> Array:
-    if _is_in_order(array, slot):
+    if is_in_order(array, slot):
         return array
     return np.array(array.transpose(slot.order), order="C").transpose(inverse(slot.order))
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from refcomp.ir import Value
 from refcomp.ir.builder import source_line, user_frame, warn
+from refcomp.ir.sharing import same_bits
 from refcomp.ir.types import Array
 
 
@@ -42,7 +43,7 @@ class Adopted:
         """The tracer that stands for this very memory, if the plain array still agrees with it."""
         for adoption in reversed(self._by_owner.get(id(_owner(array)), ())):
             if adoption.array.__array_interface__ == array.__array_interface__:
-                if np.asarray(adoption.first.data, array.dtype).tobytes() == array.tobytes():
+                if same_bits(np.asarray(adoption.first.data, array.dtype), array):
                     return adoption.tracer
                 if not adoption.written:
                     return None

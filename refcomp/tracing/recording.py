@@ -16,6 +16,7 @@ from refcomp.ir import Builder, Graph, Node, Value
 from refcomp.ir.builder import source_line, user_frame, warn
 from refcomp.ir.errors import GraphError, TraceError, Unsupported
 from refcomp.ir.names import Names
+from refcomp.ir.sharing import same_bits
 from refcomp.tracing.adopted import Adopted
 from refcomp.tracing.unrolling import MANY_NODES, warn_of_idle_loops, warn_of_unrolling
 
@@ -136,9 +137,7 @@ class Recording:
         warn_of_other_rules(array)
         if id(array) in self._captured:
             value = self._captured[id(array)][1]
-            data = np.asarray(value.data)
-            same = data.shape == np.shape(array) and data.dtype == np.asarray(array).dtype
-            if same and (data is array or data.tobytes() == np.asarray(array).tobytes()):
+            if same_bits(np.asarray(value.data), np.asarray(array)):
                 return value
         try:
             value = self.builder.constant(array, name or (self.prefix and f"{self.prefix}.c"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from refcomp.extras import TORCH_ADVICE, is_torch_module
 from refcomp.ir import Builder, Graph, TensorType
 from refcomp.ir.errors import TraceError, Unsupported
 from refcomp.ir.names import Names
+from refcomp.ir.sharing import same_bits
 from refcomp.ir.types import order_of
 from refcomp.tracing.adopted import warn_if_alive
 from refcomp.tracing.effects import Effects
@@ -73,7 +73,7 @@ class Call:
         changed = effects.report()
         if effects.may_make_generator and not effects.found:
             again, *_ = self._record(Recording(Builder(self.title)))
-            if _constant_bits(again) != _constant_bits(graph):
+            if not _same_constants(again, graph):
                 effects.report_random_numbers("a generator that has no seed")
         return Traced(graph, returned, changed, writes)
 
@@ -165,8 +165,9 @@ def _containers(tree: Any) -> Any:
     return exact(tree) if isinstance(tree, int | float | str) else id(tree)
 
 
-def _constant_bits(graph: Graph) -> list[bytes]:
-    return [hashlib.sha256(np.asarray(value.data).tobytes()).digest() for value in graph.constants]
+def _same_constants(a: Graph, b: Graph) -> bool:
+    left, right = ([np.asarray(value.data) for value in graph.constants] for graph in (a, b))
+    return len(left) == len(right) and all(map(same_bits, left, right))
 
 
 def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
