@@ -11,6 +11,8 @@ import numpy as np
 from refcomp import nn
 from refcomp.ir import Node
 from refcomp.ir.errors import Unsupported
+from refcomp.ir.types import is_float
+from refcomp.onnx.narrow import rounds_once, widened
 from refcomp.onnx.registry import converts
 from refcomp.onnx.tensors import dtype_of
 from refcomp.tracing import Tracer
@@ -47,8 +49,8 @@ converts("Gelu", since=20)(nn.gelu)
 converts("Where", since=9)(lambda condition, x, y: np.where(condition, x, y))
 converts("Max")(lambda *parts: functools.reduce(np.maximum, parts))
 converts("Min")(lambda *parts: functools.reduce(np.minimum, parts))
-converts("Sum")(lambda *parts: functools.reduce(np.add, parts))
-converts("Mean")(lambda *parts: functools.reduce(np.add, parts) / len(parts))
+converts("Sum")(rounds_once(lambda *parts: functools.reduce(np.add, parts)))
+converts("Mean")(rounds_once(lambda *parts: functools.reduce(np.add, parts) / len(parts)))
 
 
 @converts("Sub")
@@ -75,7 +77,7 @@ def _sub(a: Any, b: Any) -> Any:
 @converts("Div")
 def _div(a: Any, b: Any) -> Any:
     """Integer division rounds towards zero, where NumPy's rounds down."""
-    if a.dtype.kind == "f":
+    if is_float(a.dtype):
         return a / b
     return a // b if a.dtype.kind == "u" else (a - np.fmod(a, b)) // b
 
@@ -88,12 +90,13 @@ def _mod(a: Any, b: Any, *, fmod: int = 0) -> Any:
 @converts("Pow")
 def _pow(base: Any, exponent: Any) -> Any:
     """The result has the base's dtype. Compute in that too, unless the exponent would change."""
+    dtype, base, exponent = base.dtype, widened(base), widened(exponent)
     known = exponent.value.data
     if known is not None and (known.astype(base.dtype) == known).all():
         exponent = exponent.astype(base.dtype, copy=False)
     elif base.dtype.kind == "i" and exponent.dtype == np.uint64:  # NumPy would go to floats
         exponent = exponent.astype(np.int64)
-    return np.power(base, exponent).astype(base.dtype, copy=False)
+    return np.power(base, exponent).astype(dtype, copy=False)
 
 
 @converts("BitShift", since=11)
@@ -141,26 +144,31 @@ def _prelu(x: Any, slope: Any) -> Any:
 
 
 @converts("LeakyRelu")
+@rounds_once
 def _leaky_relu(x: Any, *, alpha: float = 0.01) -> Any:
     return _prelu(x, alpha)
 
 
 @converts("Elu")
+@rounds_once
 def _elu(x: Any, *, alpha: float = 1.0) -> Any:
     return np.where(x < 0, alpha * np.expm1(x), x)
 
 
 @converts("HardSigmoid")
+@rounds_once
 def _hard_sigmoid(x: Any, *, alpha: float = 0.2, beta: float = 0.5) -> Any:
     return _clip(alpha * x + beta, 0, 1)
 
 
 @converts("HardSwish", since=14)
+@rounds_once
 def _hard_swish(x: Any) -> Any:
     return x * _hard_sigmoid(x, alpha=1 / 6)
 
 
 @converts("Softplus")
+@rounds_once
 def _softplus(x: Any) -> Any:
     """`log(1 + exp(x))`, arranged so that `exp` cannot overflow."""
     return nn.relu(x) + np.log1p(np.exp(-abs(x)))
@@ -170,10 +178,12 @@ def _softplus(x: Any) -> Any:
 
 
 @converts("Selu")
+@rounds_once
 def _selu(x: Any, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323) -> Any:
     return gamma * _elu(x, alpha=alpha)
 
 
 @converts("Mish", since=18)
+@rounds_once
 def _mish(x: Any) -> Any:
     return x * np.tanh(_softplus(x))

@@ -1,6 +1,6 @@
 """ONNX's Attention, as the matmul, softmax and matmul that fusion makes into one kernel.
 
-Its function body would do, but always builds a mask, and tests every probability against it.
+Its function body builds a mask, and tests the probabilities against it, even where none is needed.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import numpy as np
 
 from refcomp import nn
 from refcomp.onnx.folding import positions
+from refcomp.onnx.narrow import widened
 from refcomp.onnx.registry import converts
 from refcomp.onnx.tensors import dtype_of
 from refcomp.tracing.tracer import lift
@@ -54,7 +55,8 @@ def _attention(
         lengths = lengths.reshape(batch, 1, 1, 1)
         first = lengths - queries
     reach = left_window_size, 0 if is_causal else right_window_size
-    dtype = np.promote_types(q.dtype, dtype_of(softmax_precision or 1))
+    asked = dtype_of(softmax_precision) if softmax_precision else q.dtype
+    dtype = np.dtype(np.float64 if np.float64 in (q.dtype, asked) else np.float32)
     bias = _bias(mask, _visible(queries, k.shape[2], first, *reach, lengths), k.shape[2], dtype)
 
     products = _grouped_matmul(q.astype(dtype, copy=False), k.astype(dtype, copy=False).mT)
@@ -62,22 +64,16 @@ def _attention(
     capped = softcap * np.tanh(scaled / softcap) if softcap > 0 else scaled
     scores = capped if bias is None else capped + bias
     weights = nn.softmax(scores)
+    # A query that sees no key gives zeros, not NaN. A causal mask alone leaves it the first key.
+    if mask is not None or lengths is not None or left_window_size >= 0:
+        rows = np.broadcast_to(bias, scores.shape)  # shaped as the softmax's, so that they fuse
+        weights = np.where(rows.max(-1, keepdims=True) == -np.inf, 0, weights)
 
-    # A query that may see no key gives zeros, not NaN. A causal mask alone leaves it the first key.
-    may_be_blind = mask is not None or lengths is not None or left_window_size >= 0
-    blind = bias.max(-1, keepdims=True) == -np.inf if may_be_blind else None
-
-    def finished(x: Any) -> Any:
-        return (x if blind is None else np.where(blind, 0, x)).astype(q.dtype, copy=False)
-
-    y = finished(_grouped_matmul(weights, v.astype(dtype, copy=False)))
+    y = _grouped_matmul(weights, v.astype(dtype, copy=False)).astype(q.dtype, copy=False)
     yield y.swapaxes(1, 2).reshape(batch, queries, heads * v.shape[3]) if merged else y
     yield k
     yield v
-    if qk_matmul_output_mode == 3:
-        yield finished(weights)
-    else:
-        yield (scaled, capped, scores)[qk_matmul_output_mode].astype(q.dtype, copy=False)
+    yield (scaled, capped, scores, weights)[qk_matmul_output_mode].astype(q.dtype, copy=False)
 
 
 def _heads(x: Any, count: int) -> Any:
@@ -111,7 +107,7 @@ def _visible(queries: int, keys: int, first: Any, left: int, right: int, lengths
 def _bias(mask: Any, conditions: list[Any], keys: int, dtype: Any) -> Any:
     """What is added to the scores, if anything: minus infinity hides a key."""
     added = dtype.type(0)
-    if mask is not None:
+    if (mask := widened(mask)) is not None:
         if missing := keys - mask.shape[-1]:  # a short mask hides the keys beyond it
             hidden = False if mask.dtype == bool else -np.inf
             mask = np.pad(mask, [(0, 0)] * (mask.ndim - 1) + [(0, missing)], constant_values=hidden)

@@ -10,19 +10,22 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import onnx
 
-from refcomp.ir import Builder, Graph, Node, Value, lookup
+from refcomp.ir import Builder, Graph, Node, TensorType, Value, lookup
 from refcomp.ir.errors import Unsupported
 from refcomp.ir.names import Names
+from refcomp.ir.types import kind
 from refcomp.onnx.export_arrays import write_argsort, write_update
 from refcomp.onnx.export_control import write_control
 from refcomp.onnx.formulas import formula_for, is_nan
 from refcomp.onnx.writer import Tensor, Writer, apply, declared, where
 from refcomp.ops.control import PROJECT
+from refcomp.ops.narrow import is_narrow, needs_widening
 from refcomp.ops.rules import lowest
 from refcomp.ops.window import taps
 from refcomp.tracing.recording import Recording
@@ -79,8 +82,10 @@ def _write_node(writer: Writer, node: Node, operands: list[Tensor]) -> Tensor:
         return _write_graph(writer, node.attrs["body"], operands)[0]
     if node.op == "cast":
         return operands[0].to(result.dtype)
+    if needs_widening(op, node.operands, node.attrs):
+        return _write_in_float32(writer, node, operands)
     if op.family == "elementwise":
-        return formula_for(node.op, operands[-1].dtype.kind)(*operands)
+        return formula_for(node.op, kind(operands[-1].dtype))(*operands)
     if op.family == "update":
         return write_update(node, *operands)
     if op.family == "sort":
@@ -88,6 +93,18 @@ def _write_node(writer: Writer, node: Node, operands: list[Tensor]) -> Tensor:
     filled = all(value.size for value in node.operands)
     twin = (_twin if filled else _of_empty)(node, *operands)
     return twin or _write_graph(writer, _expanded(node), operands)[0]
+
+
+def _write_in_float32(writer: Writer, node: Node, operands: list[Tensor]) -> Tensor:
+    """Casts around the operator say what a narrow op means, and need no narrow kernel."""
+
+    def wide(value: Value) -> Value:
+        dtype = np.float32 if is_narrow(value.dtype) else value.dtype
+        return Value(value.name, TensorType(value.shape, dtype))
+
+    twin = replace(node, operands=tuple(map(wide, node.operands)), result=wide(node.result))
+    given = [x.to(value.dtype) for x, value in zip(operands, twin.operands, strict=True)]
+    return _write_node(writer, twin, given).to(node.result.dtype)
 
 
 def _of_empty(node: Node, x: Tensor, *others: Tensor) -> Tensor | None:

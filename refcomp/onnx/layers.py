@@ -11,6 +11,7 @@ import numpy as np
 from refcomp import nn
 from refcomp.ir.errors import Unsupported
 from refcomp.onnx.folding import positions, reserve_table, static
+from refcomp.onnx.narrow import rounds_once, widened
 from refcomp.onnx.registry import converts
 from refcomp.onnx.tensors import dtype_of
 from refcomp.ops import call
@@ -24,6 +25,7 @@ def _matmul(a: Any, b: Any) -> Any:
 
 
 @converts("Einsum", since=12)
+@rounds_once
 def _einsum(*operands: Any, equation: str) -> Any:
     return np.einsum(equation, *operands)
 
@@ -39,10 +41,10 @@ def _gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Any:
-    y = (a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b)
+    y = widened(a.mT if transA and a.ndim > 1 else a) @ widened(b.T if transB else b)
     y = y if alpha == 1 else y * alpha
     if c is not None and beta != 0:
-        y = y + (c if beta == 1 else c * beta)
+        y = y + (widened(c) if beta == 1 else widened(c) * beta)
     return y.astype(a.dtype, copy=False)
 
 
@@ -72,6 +74,7 @@ def _window(
 
 
 @converts("Conv")
+@rounds_once
 def convolution(
     x: Any, w: Any, bias: Any = None, *, group: int = 1, kernel_shape: Any = None, **attrs: Any
 ) -> Any:
@@ -126,6 +129,7 @@ def _winners(x: Any, window: dict[str, Any], column_major: int) -> Any:
 
 
 @converts("AveragePool")
+@rounds_once
 def _average_pool(
     x: Any, *, kernel_shape: Any, ceil_mode: int = 0, count_include_pad: int = 0, **attrs: Any
 ) -> Any:
@@ -142,6 +146,7 @@ def _average_pool(
 
 
 @converts("LpPool", since=2)
+@rounds_once
 def _lp_pool(x: Any, *, kernel_shape: Any, ceil_mode: int = 0, p: int = 2, **attrs: Any) -> Any:
     window = {"size": tuple(kernel_shape), **_window(x, kernel_shape, **attrs)}
     if _adds_a_window(x, window, ceil_mode, attrs):
@@ -154,11 +159,13 @@ def _norm(x: Any, p: float, axes: int | tuple[int, ...]) -> Any:
 
 
 @converts("GlobalLpPool")
+@rounds_once
 def _global_lp_pool(x: Any, *, p: float = 2) -> Any:
     return _norm(x, p, tuple(range(2, x.ndim)))
 
 
 @converts("LpNormalization")
+@rounds_once
 def _lp_normalization(x: Any, *, axis: int = -1, p: int = 2) -> Any:
     norm = _norm(x, p, axis)
     return np.where(norm == 0, 0, x / norm)
@@ -203,19 +210,19 @@ def _batch_norm(
     spatial: int = 1,
 ) -> Iterator[Any]:
     """Training mode uses the batch's own statistics, and moves the stored ones towards them."""
-    channels = x[:, None] if x.ndim == 1 else x
+    channels = widened(x[:, None] if x.ndim == 1 else x)
     if not spatial:  # each position is a channel of its own
-        channels = x.reshape(len(x), math.prod(x.shape[1:]))
+        channels = channels.reshape(len(x), math.prod(x.shape[1:]))
         scale, bias, mean, variance = (p.ravel() for p in (scale, bias, mean, variance))
-    stored = used = mean, variance
+    used = widened(mean), widened(variance)
     if training_mode:
         axes = (0, *range(2, channels.ndim))
         used = channels.mean(axes), channels.var(axes)
-    y = nn.batch_norm(channels, *used, scale, bias, epsilon)
+    y = nn.batch_norm(channels, *used, widened(scale), widened(bias), epsilon)
     yield reshape(y, x.shape).astype(x.dtype, copy=False)
     if training_mode:
-        for old, new in zip(stored, used, strict=True):
-            yield (old * momentum + new * (1 - momentum)).astype(old.dtype, copy=False)
+        for old, new in zip((mean, variance), used, strict=True):
+            yield (widened(old) * momentum + new * (1 - momentum)).astype(old.dtype, copy=False)
 
 
 def _from_axis(x: Any, axis: int) -> tuple[int, ...]:
@@ -224,7 +231,7 @@ def _from_axis(x: Any, axis: int) -> tuple[int, ...]:
 
 def _stashed(x: Any, stash_type: int) -> Any:
     """`stash_type` asks for a precision to compute in. More than that does no harm."""
-    return x.astype(np.promote_types(x.dtype, dtype_of(stash_type)), copy=False)
+    return x.astype(np.float64, copy=False) if dtype_of(stash_type) == np.float64 else widened(x)
 
 
 @converts("LayerNormalization")  # ONNX Runtime's tools write it into older opsets too
@@ -238,8 +245,8 @@ def _layer_norm(
     stash_type: int = 1,
 ) -> Iterator[Any]:
     axes, wide = _from_axis(x, axis), _stashed(x, stash_type)
-    y = call("layer_norm", wide, axes=axes, eps=epsilon).astype(x.dtype, copy=False) * scale
-    yield y if bias is None else y + bias
+    y = call("layer_norm", wide, axes=axes, eps=epsilon) * widened(scale)
+    yield (y if bias is None else y + widened(bias)).astype(x.dtype, copy=False)
     yield wide.mean(axes, keepdims=True).astype(dtype_of(stash_type))
     yield (1 / np.sqrt(wide.var(axes, keepdims=True) + epsilon)).astype(dtype_of(stash_type))
 
@@ -250,7 +257,7 @@ def _rms_norm(
 ) -> Any:
     x = _stashed(x, stash_type)
     y = x / np.sqrt((x * x).mean(_from_axis(x, axis), keepdims=True) + epsilon)
-    return y.astype(scale.dtype, copy=False) * scale
+    return (y * widened(scale)).astype(scale.dtype, copy=False)
 
 
 def _per_channel(y: Any, scale: Any, bias: Any) -> Any:
@@ -266,11 +273,13 @@ def _normalised_groups(x: Any, groups: int, epsilon: float) -> Any:
 
 
 @converts("InstanceNormalization")
+@rounds_once
 def _instance_norm(x: Any, scale: Any, bias: Any, *, epsilon: float = 1e-5) -> Any:
     return _per_channel(nn.layer_norm(x, x.shape[2:], eps=epsilon), scale, bias)
 
 
 @converts("GroupNormalization", since=18)
+@rounds_once
 def _group_norm_scaling_groups(
     x: Any, scale: Any, bias: Any, *, num_groups: int, epsilon: float = 1e-5
 ) -> Any:
@@ -278,6 +287,7 @@ def _group_norm_scaling_groups(
 
 
 @converts("GroupNormalization", since=21)
+@rounds_once
 def _group_norm(
     x: Any, scale: Any, bias: Any, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Any:
@@ -286,6 +296,7 @@ def _group_norm(
 
 
 @converts("LRN")
+@rounds_once
 def _lrn(x: Any, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Any:
     """The sum over neighbouring channels is a pool, once channels are a spatial axis."""
     squares = (x * x).reshape(len(x), 1, x.shape[1], math.prod(x.shape[2:]))

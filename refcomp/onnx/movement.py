@@ -12,7 +12,9 @@ import numpy as np
 from refcomp.ir.errors import Unsupported
 from refcomp.ir.integers import ceil_div
 from refcomp.ir.limits import require_tensor_fits
+from refcomp.ir.types import is_float
 from refcomp.onnx.folding import integers, positions, reserve_table, static
+from refcomp.onnx.narrow import widened
 from refcomp.onnx.options import one_of
 from refcomp.onnx.registry import converts
 from refcomp.onnx.tensors import dtype_of
@@ -40,8 +42,8 @@ def _constant_of_shape(shape: Any, *, value: Any = None) -> Any:
 
 @converts("Range", since=11)
 def _range(start: Any, limit: Any, delta: Any, *, stash_type: int = 1) -> Any:
-    first, end, step = (static(x, "length").reshape(())[()] for x in (start, limit, delta))
-    if start.dtype.kind == "f":
+    first, end, step = (widened(static(x, "length")).reshape(())[()] for x in (start, limit, delta))
+    if is_float(start.dtype):
         count = math.ceil((float(end) - float(first)) / float(step))  # in float64, as NumPy does
     else:
         count = math.ceil(Fraction(int(end) - int(first), int(step)))  # exact, for either sign

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from refcomp.ir.types import is_float
 from refcomp.onnx.folding import integers
+from refcomp.onnx.narrow import widened
 from refcomp.onnx.registry import converts
 from refcomp.ops import call
 from refcomp.ops.rules import highest, lowest
@@ -35,7 +37,7 @@ _sum, _max = _plain("sum"), _plain("max")
 
 
 def _float(x: Any) -> Any:
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+    return widened(x) if is_float(x.dtype) else x.astype(np.float64)
 
 
 def _log_sum_exp(x: Any, axes: Axes, keepdims: bool) -> Any:
@@ -46,7 +48,11 @@ def _log_sum_exp(x: Any, axes: Axes, keepdims: bool) -> Any:
     return np.log(total) + reshape(peak, total.shape)
 
 
-def _define_reduction(operator: str, formula: Callable[..., Any], in_floats: bool = False) -> None:
+def _define_reduction(
+    operator: str, formula: Callable[..., Any], prepared: Callable[[Any], Any] = lambda x: x
+) -> None:
+    """`prepared` gives the input in the dtype that the formula needs."""
+
     @converts(operator)
     def reduction(
         x: Any, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
@@ -55,7 +61,7 @@ def _define_reduction(operator: str, formula: Callable[..., Any], in_floats: boo
         chosen = [] if axes is None or not np.size(axes) else integers(axes, "axes")
         over = chosen if chosen or noop_with_empty_axes else range(x.ndim)
         distinct = set(normalize_axis_tuple(over, x.ndim, allow_duplicate=True))
-        result = formula(_float(x) if in_floats else x, tuple(sorted(distinct)), bool(keepdims))
+        result = formula(prepared(x), tuple(sorted(distinct)), bool(keepdims))
         return result.astype(x.dtype, copy=False)
 
 
@@ -64,11 +70,11 @@ _define_reduction("ReduceProd", _plain("prod"))
 _define_reduction("ReduceMax", _max)
 _define_reduction("ReduceMin", _plain("min"))
 _define_reduction("ReduceL1", lambda x, *how: _sum(abs(x), *how))
-_define_reduction("ReduceSumSquare", lambda x, *how: _sum(x * x, *how))
-_define_reduction("ReduceMean", _plain("mean"), in_floats=True)
-_define_reduction("ReduceL2", lambda x, *how: np.sqrt(_sum(x * x, *how)), in_floats=True)
-_define_reduction("ReduceLogSum", lambda x, *how: np.log(_sum(x, *how)), in_floats=True)
-_define_reduction("ReduceLogSumExp", _log_sum_exp, in_floats=True)
+_define_reduction("ReduceSumSquare", lambda x, *how: _sum(x * x, *how), widened)
+_define_reduction("ReduceMean", _plain("mean"), _float)
+_define_reduction("ReduceL2", lambda x, *how: np.sqrt(_sum(x * x, *how)), _float)
+_define_reduction("ReduceLogSum", lambda x, *how: np.log(_sum(x, *how)), _float)
+_define_reduction("ReduceLogSumExp", _log_sum_exp, _float)
 
 
 def _define_position(operator: str, function: Any) -> None:

@@ -15,6 +15,7 @@ from refcomp.ir.errors import FormatError, GraphError, RefcompError, TraceError,
 from refcomp.ir.types import Array
 from refcomp.onnx.folding import Folding, active
 from refcomp.onnx.functions import Functions, operator_of, opset_of, require_shallow
+from refcomp.onnx.narrow import rounds_once
 from refcomp.onnx.registry import find_converter
 from refcomp.onnx.standard import body_of
 from refcomp.onnx.tensors import DataFolder, read_sparse, read_tensor
@@ -105,6 +106,12 @@ class Scope:
             attrs.setdefault("num_outputs", len(node.output))
         if converter := find_converter(operator_of(node), self.opset):
             return converter(*inputs, **attrs)
+        return rounds_once(lambda *wide: self._expand(node, wide, attrs))(*inputs)
+
+    def _expand(
+        self, node: onnx.NodeProto, inputs: Sequence[Any], attrs: Mapping[str, Any]
+    ) -> Iterator[Any]:
+        """An operator that has no converter is its function body."""
         body = body_of(node, self.opset, inputs, attrs)
         self.functions.require_converters(body.node, opset_of(body.opset_import, self.opset))
         return self._inline(body, node, inputs, attrs)

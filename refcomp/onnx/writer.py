@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 
 from refcomp.ir.errors import Unsupported
 from refcomp.ir.names import Names
-from refcomp.ir.types import DType, TensorType
+from refcomp.ir.types import NARROW_FLOATS, DType, TensorType
 from refcomp.onnx.tensors import ELEMENT_TYPES
 
 MOST_MODEL_BYTES = 2**31 - 2**24  # protobuf's limit for one message, less room for the nodes
@@ -24,12 +24,13 @@ _TESTS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", 
 _POSITIONS = ("ArgMax", "ArgMin")
 
 # ONNX, or ONNX Runtime, has these only for some integers. The others travel as int32 or int64:
-# casts between integers wrap, so the low bits come back right.
+# casts between integers wrap, so the low bits come back right. Narrow floats travel as float32.
 _ORDERED = ("Max", "Min", "ReduceMax", "ReduceMin", *_POSITIONS)
 _WIDENED = (*_ORDERED, "Where", "Pad", "MatMul", "CumSum")
 _CARRIERS = {
     **dict.fromkeys(("bool", "int8", "int16", "uint8", "uint16"), "int32"),
     **dict.fromkeys(("uint32", "uint64"), "int64"),
+    **dict.fromkeys(NARROW_FLOATS, "float32"),
 }
 
 

@@ -72,7 +72,7 @@ def cases():
     return [case for case in every_case() if in_scope(case)]
 
 
-def _array(x):
+def as_array(x):
     return onnx.numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else x
 
 
@@ -93,8 +93,8 @@ def outcome(case, engine):
     try:
         prepared = Backend.prepare(case.model, "CPU", engine=engine)
         for inputs, outputs in case.data_sets:
-            results = prepared.run([_array(x) for x in inputs])
-            for got, expected in zip(results, map(_array, outputs), strict=True):
+            results = prepared.run([as_array(x) for x in inputs])
+            for got, expected in zip(results, map(as_array, outputs), strict=True):
                 _assert_similar(got, expected, case)
     except rc.Unsupported as error:
         return "refused", str(error)

@@ -1,12 +1,13 @@
 import itertools
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 
 import refcomp as rc
 from refcomp.ir import OPS, TensorType
-from refcomp.ir.types import DTYPES
+from refcomp.ir.types import DTYPES, NARROW_FLOATS
 from refcomp.onnx import import_model, to_model
 from refcomp.ops.elementwise import TRANSCENDENTAL
 
@@ -110,6 +111,32 @@ def test_onnxruntime_agrees_on_every_op(name, dtype):
         assert dtype == "float64" and name in NO_FLOAT64
     else:
         assert_same(name, got, rc.interpret(graph, *arrays), zero_signs=False)
+
+
+FLOAT_OPS = [name for name, dtype in CASES if dtype == "float32"]
+
+
+def assert_narrow_op_survives(through, name, dtype):
+    example = example_inputs(name, "float32", extreme=False)
+    arrays = [x.astype(dtype) if x.dtype == np.float32 else x for x in example]
+    graph = one_op(name, arrays, **OPS[name].example_attrs)
+    got, expected = through(graph, *arrays), rc.interpret(graph, *arrays)
+    assert got.dtype == expected.dtype, name
+    last_place = float(ml_dtypes.finfo(dtype).eps)
+    got, expected = got.astype(float), expected.astype(float)
+    np.testing.assert_allclose(got, expected, last_place, 1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("dtype", NARROW_FLOATS.values(), ids=str)
+def test_every_narrow_op_comes_back_with_its_meaning(dtype):
+    for name in FLOAT_OPS:
+        assert_narrow_op_survives(through_importer, name, dtype)
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("name", FLOAT_OPS)
+def test_onnxruntime_agrees_on_every_op_in_float16(name):
+    assert_narrow_op_survives(through_onnxruntime, name, np.float16)
 
 
 GUARDED = ("floor_divide", "remainder", "fmod", "left_shift", "right_shift", "argmax", "argmin")

@@ -6,7 +6,6 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 import refcomp as rc
-from refcomp.backend import Backend
 from refcomp.onnx import import_model
 from tests.onnx.models import F, model, run_node
 
@@ -64,13 +63,13 @@ ATTENTION = "(float[1,4,40,16] q, float[1,2,40,16] k, float[1,2,40,16] v, bool[4
 
 
 @pytest.mark.parametrize("call", ["Attention<is_causal=1>(q, k, v)", "Attention(q, k, v, m)"])
-def test_attention_is_two_matmuls_around_a_softmax(call):
+def test_attention_is_one_kernel(call):
     m = model(f"{ATTENTION} => (float[1,4,40,16] y)", f"y = {call}", 23)
     graph = import_model(m)
-    heavy = [node.op for node in graph.nodes if node.op in ("matmul", "softmax", "exp")]
-    assert heavy == ["matmul", "softmax", "matmul"]
+    program = rc.compile(graph)
+    assert len(program.graph.nodes) == 1
     rng = np.random.default_rng(0)
     inputs = {v.name: rng.standard_normal(v.shape).astype(np.float32) for v in graph.inputs}
     inputs["m"] = (inputs["m"] > 0) & (np.arange(40) != 7)[:, None]  # query 7 sees nothing
     (expected,) = ReferenceEvaluator(m).run(None, inputs)
-    np.testing.assert_allclose(Backend.prepare(m).run(inputs).y, expected, atol=1e-5)
+    np.testing.assert_allclose(program(inputs), expected, atol=1e-5)
