@@ -14,7 +14,7 @@ from refcomp.course.labs import catalogue
 from refcomp.examples import EXAMPLES
 from refcomp.ir import OPS
 from refcomp.ir.op import KIND_NAMES
-from refcomp.onnx.registry import CONVERTERS
+from refcomp.onnx.functions import supported_operators
 from refcomp.tracing.arithmetic import FORMULAS
 from refcomp.tracing.tracer import HANDLERS
 
@@ -75,7 +75,7 @@ def labs():
 
 
 def onnx_operators():
-    return ", ".join(sorted(CONVERTERS)) + "."
+    return ", ".join(supported_operators()) + "."
 
 
 def traceable():

@@ -8,7 +8,7 @@ import numpy as np
 
 from refcomp.ir.errors import GraphError
 from refcomp.ir.op import require
-from refcomp.ir.types import DType, Shape, TensorType
+from refcomp.ir.types import DType, Shape, TensorType, is_float
 
 
 def common_dtype(*types: TensorType) -> DType:
@@ -43,16 +43,16 @@ def require_padding(padding: Any, count: int) -> None:
 
 def accumulator(dtype: DType) -> DType:
     """The reference adds floats in float64, so that its own rounding is negligible."""
-    return np.dtype(np.float64) if dtype.kind == "f" else dtype
+    return np.dtype(np.float64) if is_float(dtype) else dtype
 
 
 def lowest(dtype: DType) -> Any:
     """The value that never wins a maximum."""
     if dtype.kind == "i":
         return dtype.type(np.iinfo(dtype).min)
-    return dtype.type(-np.inf if dtype.kind == "f" else 0)
+    return dtype.type(-np.inf if is_float(dtype) else 0)
 
 
 def highest(dtype: DType) -> Any:
     """The value that never wins a minimum."""
-    return -lowest(dtype) if dtype.kind == "f" else ~lowest(dtype)
+    return -lowest(dtype) if is_float(dtype) else ~lowest(dtype)

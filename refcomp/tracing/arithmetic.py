@@ -7,9 +7,11 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from refcomp.ir import OPS
+from refcomp.ir.types import is_float
 from refcomp.ops.elementwise import COMPARISONS
 from refcomp.tracing.recording import current, refuse
 from refcomp.tracing.tracer import (
@@ -33,7 +35,7 @@ def _log_add_exp(x: Any, y: Any) -> Any:
 
 
 def _reciprocal(x: Any) -> Any:
-    return 1 / x if x.dtype.kind == "f" else np.where(abs(x) == 1, x, 0)
+    return 1 / x if is_float(x.dtype) else np.where(abs(x) == 1, x, 0)
 
 
 # Ufuncs that are not ops. Their operands arrive already cast.
@@ -166,7 +168,7 @@ def _elementwise(ufunc: np.ufunc, *inputs: Any, dtype: Any = None) -> Any:
     if name == "power" and np.isscalar(inputs[1]) and inputs[1] == 0.5:
         return emit("sqrt", cast(operands[0], dtypes[0]))  # as NumPy does; they differ at -inf
     operands = [cast(x, to) for x, to in zip(operands, dtypes, strict=True)]
-    if name in ("floor", "ceil", "trunc") and dtypes[0].kind != "f":
+    if name in ("floor", "ceil", "trunc") and not is_float(dtypes[0]):
         return operands[0].copy()
     return FORMULAS[name](*operands) if name in FORMULAS else emit(name, *operands)
 
@@ -253,7 +255,7 @@ def _astype(
 
 @implements(np.round, np.around, "round")
 def _round(a: Any, decimals: int = 0) -> Any:
-    if a.dtype.kind != "f" and decimals >= 0:
+    if not is_float(a.dtype) and decimals >= 0:
         return a.copy()
     if decimals == 0:
         return np.rint(a)
@@ -267,9 +269,9 @@ def _nan_to_num(
 ) -> Any:
     if not copy and not x.is_scalar:
         return write_into(x, _nan_to_num(x, True, nan, posinf, neginf))
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         return x.copy()
-    largest = np.finfo(x.dtype).max
+    largest = ml_dtypes.finfo(x.dtype).max
     fills = [nan, largest if posinf is None else posinf, -largest if neginf is None else neginf]
     return _select([x != x, x == np.inf, x == -np.inf], [cast(f, x.dtype) for f in fills], x)
 

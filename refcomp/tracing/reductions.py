@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from refcomp.ir.types import DType
+from refcomp.ir.types import DType, is_float
 from refcomp.ops.rules import highest, lowest
 from refcomp.tracing.tracer import (
     HANDLERS,
@@ -33,9 +33,9 @@ def _total_dtype(x: Tracer, dtype: Any) -> Any:
 
 
 def _float_dtype(x: Tracer, dtype: Any) -> Any:
-    if dtype is not None and np.dtype(dtype).kind != "f":
+    if dtype is not None and not is_float(np.dtype(dtype)):
         raise TypeError(f"it works in floats, not in {np.dtype(dtype)}")
-    return dtype or (x.dtype if x.dtype.kind == "f" else np.float64)
+    return dtype or (x.dtype if is_float(x.dtype) else np.float64)
 
 
 def _masked(x: Tracer, where: Any, identity: Any) -> Any:

@@ -1,6 +1,6 @@
 """Runs the onnx package's own node tests through `refcomp.backend.Backend`.
 
-`python -m tests.onnx.conformance` runs them on both engines and rewrites the table in docs/onnx.md.
+`python -m tests.onnx.conformance` runs all on both engines and rewrites the tables in docs/onnx.md.
 """
 
 import argparse
@@ -8,7 +8,7 @@ import functools
 import re
 import sys
 import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,9 @@ from refcomp.onnx.tensors import ELEMENT_TYPES
 PAGE = Path(__file__).parents[2] / "docs" / "onnx.md"
 START, END = "<!-- conformance -->", "<!-- end of conformance -->"
 OPERATORS = set(supported_operators())
+# Its expected values come from a float16 softmax that rounds at each step, where ours rounds once.
+# The tables count it as wrong, and test_conformance.py bounds the difference.
+ROUNDS_EACH_STEP = "test_attention_4d_causal_fp16_expanded"
 
 
 @functools.cache
@@ -108,41 +111,48 @@ def run(chosen, engine):
 
 
 def table(chosen, results):
-    """Markdown, from each engine's outcomes."""
-    rows = defaultdict(list)
-    for case in chosen:
-        nodes = case.model.graph.node
-        rows[nodes[0].op_type if len(nodes) == 1 else "several operators"].append(case.name)
+    """Markdown, from each engine's outcomes, of which the `chosen` cases are in scope."""
     lines = [f"Generated with onnx {onnx.__version__}.", ""]
-    lines += ["| Engine | Cases | Pass | Refused | Wrong |", "|---|--:|--:|--:|--:|"]
+    lines += [
+        "| Engine | Node tests | Cases | Pass | Refused | Wrong |",
+        "|---|---|--:|--:|--:|--:|",
+    ]
     for engine, outcomes in results.items():
-        counts = Counter(verdict for verdict, _ in outcomes.values())
-        passed = f"{counts['pass']} ({counts['pass'] / len(chosen):.1%})"
-        cells = [engine, len(chosen), passed, counts["refused"], counts["wrong"]]
-        lines.append(f"| {' | '.join(map(str, cells))} |")
-    lines += ["", f"| Operator | Cases | {' | '.join(f'Pass: {e}' for e in results)} |"]
-    lines.append("|---|--:|" + "--:|" * len(results))
-    for operator, names in sorted(rows.items()):
-        passes = [sum(found[name][0] == "pass" for name in names) for found in results.values()]
-        lines.append(f"| {operator} | {len(names)} | {' | '.join(map(str, passes))} |")
+        for scope, names in ("in scope", [case.name for case in chosen]), ("all", outcomes):
+            counts = Counter(outcomes[name][0] for name in names)
+            passed = f"{counts['pass']} ({counts['pass'] / len(names):.1%})"
+            cells = [engine, scope, len(names), passed, counts["refused"], counts["wrong"]]
+            lines.append(f"| {' | '.join(map(str, cells))} |")
+    lines += ["", f"| In scope, and not passed | {' | '.join(results)} |"]
+    lines.append("|---|" + "---|" * len(results))
+    for case in chosen:
+        verdicts = [outcomes[case.name][0] for outcomes in results.values()]
+        if set(verdicts) != {"pass"}:
+            lines.append(f"| `{case.name}` | {' | '.join(verdicts)} |")
     return "\n".join(lines)
+
+
+def unexplained(outcomes):
+    """The wrong answers, but for the one that `ROUNDS_EACH_STEP` accounts for."""
+    wrong = {name: why for name, (verdict, why) in outcomes.items() if verdict == "wrong"}
+    return {name: why for name, why in wrong.items() if name != ROUNDS_EACH_STEP}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engine", choices=ENGINES, action="append", help="default: both")
-    results = {engine: run(cases(), engine) for engine in parser.parse_args().engine or ENGINES}
-    wrong = 0
+    engines = parser.parse_args().engine or ENGINES
+    results = {engine: run(every_case(), engine) for engine in engines}
     for engine, outcomes in results.items():
         for name, (verdict, why) in outcomes.items():
-            wrong += verdict == "wrong"
-            if verdict != "pass":
-                print(f"{engine}: {name}: {verdict}: {' '.join(why.split())[:300]}")
-        print(engine, dict(Counter(verdict for verdict, _ in outcomes.values())))
-    block = f"{START}\n{table(cases(), results)}\n{END}"
+            if verdict == "wrong":
+                print(f"{engine}: {name}: {' '.join(why.split())[:300]}")
+    written = table(cases(), results)
+    print(written)
+    block = f"{START}\n{written}\n{END}"
     page = re.sub(f"{START}.*{END}", lambda _: block, PAGE.read_text("utf-8"), flags=re.DOTALL)
     PAGE.write_text(page, "utf-8")
-    return int(wrong > 0)
+    return int(any(map(unexplained, results.values())))
 
 
 if __name__ == "__main__":
