@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import onnx
-from onnx.defs import OpSchema
 
 from refcomp.ir.errors import Unsupported
 from refcomp.onnx.tensors import ELEMENT_TYPES
@@ -47,14 +46,14 @@ def body_of(
         serialized = schema.get_function_with_opset_version(max(schema.function_opset_versions))
     if not serialized:
         raise Unsupported("ONNX defines no function body for these attributes and dtypes")
-    body = onnx.FunctionProto.FromString(serialized)
+    body: onnx.FunctionProto = onnx.FunctionProto.FromString(serialized)
     defaults = [attribute.default_value for attribute in schema.attributes.values()]
     body.attribute_proto.extend(default for default in defaults if default.name)
     return body
 
 
 def _checked(
-    schema: OpSchema,
+    schema: Any,
     call: onnx.NodeProto,
     types: Sequence[onnx.TypeProto],
     attrs: Mapping[str, Any],
