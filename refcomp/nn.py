@@ -8,7 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from refcomp.ir.errors import InputError
+from refcomp.ir.types import is_float
 from refcomp.ops import call
+from refcomp.ops.narrow import is_narrow
 from refcomp.ops.window import Padding, average_pool, round_up_padding
 from refcomp.tracing import Tracer
 
@@ -153,13 +155,15 @@ def avg_pool2d(
     if np.ndim(x) == 3:
         return avg_pool2d(x[None], kernel_size, stride, padding, ceil_mode, count_include_pad)[0]
     window = _window(kernel_size, stride, padding, 1)
-    return average_pool(_floats(x)[0], ceil_mode, count_include_pad, **window)
+    (x,) = _floats(x)
+    wide = x.astype(np.float32) if is_narrow(x.dtype) else x  # the sum may not fit
+    return average_pool(wide, ceil_mode, count_include_pad, **window).astype(x.dtype, copy=False)
 
 
 def _promoted(*operands: Any, floats: bool = False) -> list[Any]:
     arrays = [x if isinstance(x, Tracer) else np.asarray(x) for x in operands]
     dtype = np.result_type(*(x.dtype for x in arrays))
-    if floats:
+    if floats and not is_float(dtype):
         dtype = np.result_type(dtype, 1.0)
     return [x.astype(dtype, copy=False) for x in arrays]
 

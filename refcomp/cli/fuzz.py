@@ -24,7 +24,12 @@ def fuzz(
             help="Only these ops, such as add,matmul. 'all' adds updates, sorts and loops."
         ),
     ] = "",
-    dtypes: Annotated[str, typer.Option(help="Only these dtypes, such as float32,int8.")] = "",
+    dtypes: Annotated[
+        str,
+        typer.Option(
+            help="Only these dtypes, such as int8,bfloat16. By default, no 16-bit floats."
+        ),
+    ] = "",
     passes: Annotated[
         list[str] | None, typer.Option("--pass", help="Test this pass: FILE.py:FUNCTION.")
     ] = None,

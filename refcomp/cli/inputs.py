@@ -18,6 +18,7 @@ from refcomp.cli import output
 from refcomp.disk import read_bytes
 from refcomp.ir import TensorType
 from refcomp.ir.errors import FormatError, InputError
+from refcomp.ir.foreign import as_saved
 from refcomp.ir.types import Array
 
 Given: TypeAlias = dict[str, Array | TensorType]
@@ -78,7 +79,7 @@ def read_inputs(specs: Sequence[str], declare: Callable[[], Declared]) -> Given:
         if len(spare[file]) == len(arrays):
             unmatched[file] = arrays
     if declared is None:
-        return given
+        return _with_dtypes(given)
     for file, keys in spare.items():
         missing = [name for name in declared.required if name not in given]
         if len(unmatched) == 1 and file in unmatched and _in_order(keys, missing):
@@ -88,7 +89,11 @@ def read_inputs(specs: Sequence[str], declare: Callable[[], Declared]) -> Given:
             raise InputError(_no_match(file, keys, missing, declared))
         elif keys:
             output.note(f"note: {file}: not used, since no input has the name: {', '.join(keys)}")
-    return given
+    return _with_dtypes(given)
+
+
+def _with_dtypes(given: Given) -> Given:
+    return {name: x if isinstance(x, TensorType) else as_saved(x) for name, x in given.items()}
 
 
 def _in_order(keys: Sequence[str], missing: Sequence[str]) -> bool:

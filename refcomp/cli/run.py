@@ -62,6 +62,11 @@ def run(
     output.write_json(json, [dict(zip(headings, row, strict=True)) for row in rows])
     if save:
         write_atomically(save, _npz(results) if suffix == ".npz" else _npy(each[0]))
+        if any(x.dtype.name == "bfloat16" for x in each):
+            output.note(
+                "note: NumPy's files have no name for bfloat16. "
+                "After np.load, call .view(ml_dtypes.bfloat16)."
+            )
 
 
 def _summary(x: Array) -> list[str]:

@@ -14,7 +14,7 @@ from refcomp.course.checks import TARGET, Wrong, expect, expect_same, showing
 from refcomp.interpreter import run
 from refcomp.ir import Builder, Graph, Value, lookup, verify
 from refcomp.ir.errors import GraphError
-from refcomp.ir.types import Array
+from refcomp.ir.types import Array, is_float
 from refcomp.tracing import trace
 
 AWKWARD = (0.0, -0.0, 1.0, -3.0, 0.1, 7.0, np.inf, -np.inf, np.nan)
@@ -70,7 +70,7 @@ def inputs_for(graph: Graph, rng: np.random.Generator, awkward: bool = False) ->
     """With `awkward`, floats include both zeros, both infinities and NaN."""
 
     def draw(value: Value) -> Any:
-        if value.dtype.kind != "f":
+        if not is_float(value.dtype):
             return rng.integers(-20, 21, value.shape)
         if awkward:
             return rng.permutation(np.resize(AWKWARD, value.size)).reshape(value.shape)

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from refcomp.ir.types import is_float
 from refcomp.loops import Target
 
 TARGET = Target(lanes=8, registers=16, threads=4, l1_bytes=32 << 10, l2_bytes=512 << 10)
@@ -61,7 +62,7 @@ def expect_same(got: Any, want: Any, what: str = "the result", tolerance: float 
     found, wanted = (f"{a.dtype}{list(a.shape)}" for a in (got, want))
     expect(found == wanted, f"{what} is {found}, but should be {wanted}")
     same = np.isclose(got, want, tolerance, tolerance) if tolerance else got == want
-    if want.dtype.kind == "f":
+    if is_float(want.dtype):
         same = same & (tolerance > 0 or np.signbit(got) == np.signbit(want))
         same = same | (np.isnan(got) & np.isnan(want))
     if not same.all():

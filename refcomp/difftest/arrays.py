@@ -5,13 +5,14 @@ A few, because one NaN in a matmul's operand spreads to a whole row, which then 
 
 from __future__ import annotations
 
+import ml_dtypes
 import numpy as np
 
-from refcomp.ir.types import Array, DType, Shape
+from refcomp.ir.types import Array, DType, Shape, is_float
 
 
 def ordinary(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
-    if dtype.kind == "f":
+    if is_float(dtype):
         drawn = rng.standard_normal(shape) * rng.choice([1, 1, 1, 0.1, 4])
         drawn = drawn * (rng.random(shape) >= rng.choice([0, 0.1]))  # zeros of both signs
         return np.asarray(np.round(drawn * 2) / 2 if rng.random() < 0.2 else drawn, dtype)  # ties
@@ -22,9 +23,10 @@ def ordinary(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
 
 
 def edges(dtype: DType) -> Array:
-    if dtype.kind == "f":
-        info = np.finfo(dtype)
-        sizes = [0, 0, np.inf, np.nan, 1, 0.5, 2.5, 100, 1e10, info.max, info.smallest_subnormal]
+    if is_float(dtype):
+        info = ml_dtypes.finfo(dtype)
+        most, least = float(info.max), float(info.smallest_subnormal)
+        sizes = [0, 0, np.inf, np.nan, 1, 0.5, 2.5, 100, min(1e10, most / 4), most, least]
         return np.array([sign * size for size in sizes for sign in (1.0, -1.0)], dtype)
     if dtype.kind == "b":
         return np.array([False, True])

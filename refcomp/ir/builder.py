@@ -25,7 +25,7 @@ from refcomp.ir.limits import require_nodes_fit
 from refcomp.ir.names import Names
 from refcomp.ir.op import OPS, complete_attrs, result_type
 from refcomp.ir.sharing import CONSTANTS
-from refcomp.ir.types import Order, TensorType, is_order
+from refcomp.ir.types import Order, TensorType, is_float, is_order
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LIBRARIES = (_PACKAGE, os.path.dirname(np.__file__) + os.sep)
@@ -155,7 +155,8 @@ class Builder:
             raise GraphError(f"an output must be a value of this graph, not {operand!r}")
         dtypes = [other.dtype for other in neighbours if isinstance(other, Value)]
         if type(operand) in (int, float) and dtypes:
-            operand = np.array(operand, np.result_type(dtypes[-1], operand))
+            dtype = dtypes[-1] if is_float(dtypes[-1]) else np.result_type(dtypes[-1], operand)
+            operand = np.array(operand, dtype)
         return self.constant(operand)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from refcomp.ir.builder import warn
 from refcomp.ir.errors import InputError
+from refcomp.ir.foreign import from_dlpack
 from refcomp.ir.graph import Graph, Value
 from refcomp.ir.op import lookup
 from refcomp.ir.types import Array, inverse, is_float
@@ -34,8 +35,10 @@ def _signature(inputs: Sequence[Value]) -> str:
 
 def as_array(given: Any) -> Array:
     """`np.asarray`, which also takes an object that offers nothing but DLPack."""
-    if hasattr(given, "__dlpack__") and not hasattr(given, "__array__"):
-        return np.from_dlpack(given)
+    if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
+        is_beyond_numpy = str(getattr(given, "dtype", "")) == "torch.bfloat16"
+        if is_beyond_numpy or not hasattr(given, "__array__"):
+            return from_dlpack(given)
     return np.asarray(given)
 
 
@@ -55,9 +58,10 @@ def _checked(value: Value, given: Any) -> Array:
             "Shapes are static: trace or load the model again for this one."
         )
     if array.dtype.name != value.dtype.name:
+        module = "ml_dtypes" if value.dtype.name == "bfloat16" else "np"
         raise InputError(
             f"input {value.name} has dtype {array.dtype}, but the graph takes {value.dtype}. "
-            f"Convert it with .astype(np.{value.dtype})."
+            f"Convert it with .astype({module}.{value.dtype})."
         )
     return array.astype(value.dtype, copy=False)
 

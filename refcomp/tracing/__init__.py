@@ -4,6 +4,7 @@ from refcomp.tracing import (  # noqa: F401
     arithmetic,
     functions,
     indexing,
+    narrow,
     products,
     reductions,
     shapes,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from refcomp.ir.types import is_float
 from refcomp.tracing import masks
 from refcomp.tracing.keys import Key
 from refcomp.tracing.known import known_value
@@ -90,7 +91,7 @@ def _as_combined(ufunc: np.ufunc, new: Tracer, dtype: Any) -> Any:
     wraps_alike = {dtype.kind, new.dtype.kind} <= set("iu") and name not in ("maximum", "minimum")
     if name.startswith("logical_"):
         alike = dtype.kind == "b"
-    elif wraps_alike or dtype.kind == "f" or np.can_cast(new.dtype, dtype):
+    elif wraps_alike or is_float(dtype) or np.can_cast(new.dtype, dtype):
         alike = True
     else:
         known = known_value(new)

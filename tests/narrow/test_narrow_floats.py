@@ -51,7 +51,7 @@ def test_float16_overflows_and_ties_to_even():
         assert_same_bits(found, np.float16([65504, np.inf, 2048]))
 
 
-@pytest.mark.parametrize(("dtype", "places"), zip(NARROW, (10, 7), strict=True))
+@pytest.mark.parametrize(("dtype", "places"), [(NARROW[0], 10), (NARROW[1], 7)])
 def test_a_float64_is_rounded_once(dtype, places):
     """By way of float32, the first would become a tie, and go down to 1."""
     x = np.array([1 + 2.0 ** -(places + 1) + 2.0**-40, 1 + 2.0 ** -(places + 1)])

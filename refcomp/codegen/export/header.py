@@ -26,6 +26,10 @@ _C_WORDS = """
 # The object calls some of these itself, so a function of the same name would call itself instead.
 _MATHS = [name + suffix for name in (*dir(math), "rint", "nearbyint") for suffix in ("", "f")]
 TAKEN = frozenset([*_C_WORDS.split(), *_MATHS, *keyword.kwlist, *dir(builtins)])
+_HELD_AS_BITS = {  # no type for either is in every C compiler
+    "float16": "A float16 is passed as its bits, which are those of IEEE 754's binary16.",
+    "bfloat16": "A bfloat16 is passed as its bits, which are the upper 16 of a float's.",
+}
 
 
 def choose_name(given: str | None, hint: str) -> str:
@@ -73,7 +77,7 @@ def c_header(image: Image, cpu: str, features: str) -> str:
     return f"""\
 {OPENING}, for the CPU "{_in_comment(cpu)}". Link with -lm.{_extensions(features)}
  *
- * Every array is row-major, and an output must not overlap another array.
+ * Every array is row-major, and an output must not overlap another array.{_narrow_floats(image)}
  * The weights are built in. Threads may call it at once, because each call
  * allocates and frees its own {image.scratch_bytes:,} bytes of scratch memory.
  *
@@ -106,7 +110,14 @@ def _extensions(features: str) -> str:
     return "".join(f"\n * {line}" for line in lines)
 
 
+def _narrow_floats(image: Image) -> str:
+    used = {type_.dtype.name for _, type_ in (*image.inputs, *image.outputs)}
+    return "".join(f"\n * {line}" for name, line in _HELD_AS_BITS.items() if name in used)
+
+
 def _c_type(dtype: DType) -> str:
+    if dtype.name in _HELD_AS_BITS:
+        return "uint16_t"
     return {"float32": "float", "float64": "double", "bool": "bool"}.get(dtype.name, f"{dtype}_t")
 
 

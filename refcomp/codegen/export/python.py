@@ -29,7 +29,7 @@ import sys as _sys
 import types as _types
 from math import inf, nan
 
-import numpy as _np
+{bfloat16}import numpy as _np
 
 __all__ = ["{name}"]
 
@@ -111,6 +111,7 @@ def {name}({parameters}):
 _WEIGHTS = _aligned({weight_bytes})
 _WEIGHTS[:] = _np.frombuffer(_base64.b64decode("{weights}"), _np.uint8)
 '''
+_BFLOAT16 = "import ml_dtypes as _ml_dtypes  # needed too: it gives NumPy its bfloat16\n"
 
 
 def python_module(image: Image) -> str:
@@ -121,7 +122,9 @@ def python_module(image: Image) -> str:
     package = f"_kernel_support_{hashlib.sha256(support.encode()).hexdigest()[:12]}"
     kernels = "\n\n".join(function.source for function in image.functions)
     names = Names([*keyword.kwlist])
+    has_bfloat16 = any(t.dtype.name == "bfloat16" for _, t in (*image.inputs, *image.outputs))
     return _MODULE.format(
+        bfloat16=_BFLOAT16 if has_bfloat16 else "",
         name=image.name,
         package=package,
         support=re.sub(rf"(?m)^from {intrinsics.__name__}", f"from {package}", support),

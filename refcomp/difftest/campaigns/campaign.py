@@ -61,7 +61,7 @@ def fuzz(
         seed: The same seed gives the same graphs and the same findings.
         ops: The ops to build them from. The default is all but updates, sorts and control flow,
             and includes your own. "all" includes those too.
-        dtypes: The dtypes of their data.
+        dtypes: The dtypes of their data. The default is all but float16 and bfloat16.
         passes: Test these passes. The interpreter judges them, so nothing is compiled.
         against: Test this system: "onnxruntime", "tvm", "module:function" or a function.
         folder: Where to save findings, and the progress from which a campaign resumes.

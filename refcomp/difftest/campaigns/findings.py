@@ -26,7 +26,9 @@ from refcomp.disk import PathLike, read_bytes, read_text, write_atomically
 from refcomp.files import load, save
 from refcomp.ir import Graph
 from refcomp.ir.errors import FormatError, RefcompError
+from refcomp.ir.foreign import as_saved
 from refcomp.ir.op import register
+from refcomp.ops.narrow import is_narrow
 from refcomp.scripts import load_script
 
 VERSION = 1
@@ -62,7 +64,10 @@ class Finding:
     def __str__(self) -> str:
         parts = [str(replace(self.report, agreed=())), str(self.graph).rstrip()]
         for value, x in zip(self.graph.inputs, self.case.inputs, strict=True):
-            elements = np.array2string(x.ravel(), separator=", ", threshold=24, floatmode="unique")
+            shown = x.astype(np.float32) if is_narrow(x.dtype) else x
+            elements = np.array2string(
+                shown.ravel(), separator=", ", threshold=24, floatmode="unique"
+            )
             parts += [f"{value.name} holds {elements}"]
         if self.case.settings:
             parts.append(f"settings: {json.dumps(self.case.settings)}")
@@ -154,7 +159,7 @@ def replay(folder: PathLike) -> Report:
     subject = Subject([*map(restored, passes)], against and restored(against), own_ops())
     graph = load(path / "graph.rc")
     with np.load(io.BytesIO(read_bytes(path / "inputs.npz"))) as arrays:
-        case = Case(graph, [arrays[value.name] for value in graph.inputs], settings)
+        case = Case(graph, [as_saved(arrays[value.name]) for value in graph.inputs], settings)
     job = worker.Job(uuid.uuid4().hex, worker.pack(subject), timeout)
     try:
         return attempt(job, case, True)[0]

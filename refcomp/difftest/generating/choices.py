@@ -12,6 +12,7 @@ import numpy as np
 
 from refcomp.difftest.generating.draft import Draft
 from refcomp.ir import OPS, Value
+from refcomp.ir.types import kind
 from refcomp.ops.elementwise import STORED
 from refcomp.ops.update import COMBINERS, SCATTER
 
@@ -133,7 +134,7 @@ def _update(d: Draft, op: str, x: Value) -> Made:
     new = _new_elements(d, x, [count] * bool(along) + [len(span) for span in spans])
     if not along:
         return [x, new], attrs
-    combiners = [name for name in COMBINERS if x.dtype.kind in OPS[name].kinds]
+    combiners = [name for name in COMBINERS if kind(x.dtype) in OPS[name].kinds]
     combine = rng.choice([None, None, "add", rng.choice(combiners), rng.choice(combiners)])
     indices = [_indices(d, count, x.shape[axis]) for axis in along]
     return [x, new, *indices], {**attrs, "along": along, "combine": combine}

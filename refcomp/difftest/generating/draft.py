@@ -13,7 +13,7 @@ from refcomp.difftest.arrays import edges, ordinary, with_edges
 from refcomp.interpreter import evaluate
 from refcomp.ir import OPS, Builder, Value, lookup
 from refcomp.ir.errors import GraphError
-from refcomp.ir.types import Array, DType, Shape, inverse
+from refcomp.ir.types import Array, DType, Shape, inverse, kind
 
 EXTENTS = (1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 24, 31, 33, 37, 64, 67)
 LONG_EXTENTS = (49, 64, 100, 129, 257, 300, 530, 1031, 4099, 40_001)
@@ -51,7 +51,7 @@ class Draft:
     def operand(self, op: str) -> Value:
         """Usually the latest value, so that the graph is deep."""
         rng, kinds, least = self.rng, OPS[op].kinds, LEAST_AXES.get(op, 0)
-        fitting = [v for v in self.pool if v.dtype.kind in kinds and v.ndim >= least]
+        fitting = [v for v in self.pool if kind(v.dtype) in kinds and v.ndim >= least]
         if fitting and rng.random() < 0.95:
             x = fitting[-1] if rng.random() < 0.7 else rng.choice(fitting)
             unsigned = op in POSITIVE and "absolute" in self.ops and rng.random() < 0.6
@@ -63,7 +63,7 @@ class Draft:
         return self.fresh(shape, self.dtype(kinds), 0.04, abs if op in POSITIVE else inside)
 
     def dtype(self, kinds: str = "biuf") -> DType:
-        allowed = [dtype for dtype in self.dtypes if dtype.kind in kinds]
+        allowed = [dtype for dtype in self.dtypes if kind(dtype) in kinds]
         if not allowed:
             raise GraphError("no dtype fits")
         weights = [{"float32": 12, "float64": 3, "int32": 2}.get(d.name, 1) for d in allowed]

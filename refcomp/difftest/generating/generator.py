@@ -21,7 +21,7 @@ from refcomp.difftest.judging.verdict import live_part
 from refcomp.ir import OPS, lookup
 from refcomp.ir.bodies import is_control
 from refcomp.ir.errors import GraphError, InputError, RefcompError
-from refcomp.ir.types import DTYPES, DType, as_dtype
+from refcomp.ir.types import DTYPES, DType, as_dtype, kind
 from refcomp.ops.control import PROJECT
 
 FAMILIES = {"elementwise": 38, "view": 20, "reduce": 12, "contraction": 14, "composite": 7}
@@ -54,14 +54,15 @@ def choose(
 ) -> tuple[list[str], list[DType]]:
     """The ops and the dtypes to draw from, or a refusal.
 
-    Ops that came after the first release must be asked for, by name or with "all". So a seed keeps
-    its graph, and a pass is not handed ops that its author never knew.
+    Ops that came after the first release must be asked for, by name or with "all". Likewise
+    float16 and bfloat16 must be named. So a seed keeps its graph, and a pass is not handed what
+    its author never knew.
     """
     asked = set(ops or ()) or {name for name, op in OPS.items() if op.since == 1}
     if EVERY_OP in asked and EVERY_OP not in OPS:
         asked = asked - {EVERY_OP} | set(OPS)
     types = sorted({as_dtype(dtype) for dtype in dtypes or DTYPES}, key=str)
-    kinds = {dtype.kind for dtype in types}
+    kinds = {kind(dtype) for dtype in types}
     try:
         known = [lookup(name) for name in sorted(asked - {PROJECT})]
     except GraphError as error:

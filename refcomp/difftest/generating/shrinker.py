@@ -22,7 +22,7 @@ from refcomp.interpreter import run
 from refcomp.ir import Builder, Graph, Node, Value, lookup
 from refcomp.ir.bodies import bodies_of
 from refcomp.ir.errors import RefcompError
-from refcomp.ir.types import Array, Shape
+from refcomp.ir.types import Array, Shape, is_float
 from refcomp.ops.control import SCAN
 
 
@@ -164,7 +164,7 @@ def smaller_shapes(case: Case) -> Iterator[Case]:
 def plainer_inputs(case: Case) -> Iterator[Case]:
     """Ones where the values do not matter, and whole numbers where their digits do not."""
     for n, x in enumerate(case.inputs):
-        floats = x.dtype.kind == "f"
+        floats = is_float(x.dtype)
         for plain in [np.ones_like(x), *([np.rint(x)] if floats else [])]:
             if not identical(x, np.asarray(plain)):
                 yield replace(

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from refcomp.ir.types import Array
+from refcomp.ir.types import Array, is_float
 from refcomp.ops.rules import highest, lowest
 
 
@@ -33,7 +33,7 @@ class Bounds:
     def around(value: Array, ends: Sequence[Any], free: Any = False) -> Bounds:
         """The narrowest bounds that hold the value and all of `ends`."""
         arrays = np.broadcast_arrays(value, *(np.asarray(x).astype(value.dtype) for x in ends))
-        for array in arrays[1:] if value.dtype.kind == "f" else ():
+        for array in arrays[1:] if is_float(value.dtype) else ():
             free = free | (np.isnan(array) != np.isnan(value))
         ranks = [rank(array) for array in arrays]
         low, high = (unrank(reduce(f, ranks), value) for f in (np.minimum, np.maximum))
@@ -58,7 +58,7 @@ class Bounds:
 
 def same(a: Array, b: Array) -> Array:
     """Equal, with the same sign of zero. Every NaN is the same as every other."""
-    if a.dtype.kind != "f":
+    if not is_float(a.dtype):
         return np.asarray(a == b)
     return np.asarray((rank(a) == rank(b)) | (np.isnan(a) & np.isnan(b)))
 
@@ -69,11 +69,11 @@ def identical(a: Array, b: Array) -> bool:
 
 def rank(x: Array) -> Array:
     """Integers in the order of the floats. Neighbouring floats have neighbouring ranks."""
-    return _flip_negatives(np.asarray(x).view(f"i{x.itemsize}")) if x.dtype.kind == "f" else x
+    return _flip_negatives(np.asarray(x).view(f"i{x.itemsize}")) if is_float(x.dtype) else x
 
 
 def unrank(ranks: Array, like: Array) -> Array:
-    return _flip_negatives(ranks).view(like.dtype) if like.dtype.kind == "f" else np.asarray(ranks)
+    return _flip_negatives(ranks).view(like.dtype) if is_float(like.dtype) else np.asarray(ranks)
 
 
 def _flip_negatives(bits: Array) -> Array:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from refcomp.difftest.judging.bounds import Bounds, rank, same
 from refcomp.interpreter import evaluate
 from refcomp.ir import Node
-from refcomp.ir.types import Array
+from refcomp.ir.types import Array, is_float
 
 
 def update_bounds(node: Node, xs: Sequence[Bounds], value: Array, any_order: bool) -> Bounds:
@@ -33,7 +34,7 @@ def update_bounds(node: Node, xs: Sequence[Bounds], value: Array, any_order: boo
     ends = [update([x.low for x in data]), update([x.high for x in data])]
     if combine is None:
         return Bounds.around(value, ends, free)
-    if value.dtype.kind != "f":  # integers wrap, so an interval says nothing
+    if not is_float(value.dtype):  # integers wrap, so an interval says nothing
         return Bounds.around(value, [], unsure)
     if combine in ("maximum", "minimum"):  # which zero wins a tie is unspecified
         for zero in np.array([-0.0, 0.0], value.dtype):
@@ -47,7 +48,7 @@ def update_bounds(node: Node, xs: Sequence[Bounds], value: Array, any_order: boo
         free = free | reach([x.inexact & ((rank(x.low) < 0) != (rank(x.high) < 0)) for x in data])
     free = free | (unsure & ~(np.isfinite(ends[0]) & np.isfinite(ends[1])))
     if any_order:
-        info = np.finfo(value.dtype)
+        info = ml_dtypes.finfo(value.dtype)
         terms = update([np.ones(x.value.shape) for x in data], "add")
         size = update(most)
         error = np.where(np.isfinite(size), (terms - 1) * float(info.eps) * size, 0)
@@ -75,7 +76,7 @@ def sort_bounds(node: Node, x: Bounds, order: Array) -> Bounds:
         """Integers that compare as the sort does: zeros tie, and NaN is last."""
         if end.dtype == np.uint64:
             return (end ^ np.uint64(2**63)).astype(np.int64)
-        if end.dtype.kind != "f":
+        if not is_float(end.dtype):
             return end.astype(np.int64)
         return np.where(np.isnan(end), last, rank(end + 0).astype(np.int64))
 

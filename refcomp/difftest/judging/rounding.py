@@ -14,17 +14,20 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from refcomp.difftest.judging.bounds import Bounds, rank, same
 from refcomp.difftest.judging.carried import control_bounds
 from refcomp.difftest.judging.indexed import sort_bounds, update_bounds
+from refcomp.difftest.judging.narrow import in_float32, rounded, widened
 from refcomp.interpreter import evaluate
 from refcomp.ir import Builder, Graph, Node, Value, lookup
 from refcomp.ir.bodies import is_control
-from refcomp.ir.types import Array, DType
+from refcomp.ir.types import Array, DType, is_float
 from refcomp.ops.control import PROJECT
 from refcomp.ops.elementwise import COMPARISONS, STORED, TRANSCENDENTAL
+from refcomp.ops.narrow import is_narrow, needs_widening
 from refcomp.tracing.recording import Recording
 from refcomp.tracing.tracer import Tracer, lift
 
@@ -39,7 +42,8 @@ class Tolerance:
     """The most roundings that one term of a sum goes through. Summing in blocks keeps it low."""
     slack: float = 0
     """For a system that promises less. Each op that computes a float may also be off by this
-    many epsilons of `1 + |result|`, and may give either zero."""
+    many epsilons of `1 + |result|`, and may give either zero. For float16 and bfloat16 those are
+    float32's epsilons, and the last rounding may go either way."""
 
 
 STRICT = Tolerance()
@@ -86,9 +90,14 @@ def propagate(
 
 def _bounds(node: Node, xs: list[Bounds], tolerance: Tolerance) -> Bounds:
     value, family = evaluate(node, [x.value for x in xs]), lookup(node.op).family
-    floats = value.dtype.kind == "f"
+    floats = is_float(value.dtype)
     if not value.size or not any(x.value.size for x in xs):
         return Bounds.exactly(value)
+    if needs_widening(lookup(node.op), node.operands, node.attrs):
+        wide = _bounds(in_float32(node), [widened(x) for x in xs], tolerance)
+        return rounded(wide, value, loosely=tolerance.slack > 0)
+    if node.op == "cast" and is_narrow(value.dtype):
+        return rounded(xs[0], value, loosely=tolerance.slack > 0)
     if family in ("view", "join", "gather") or node.op in (*STORED, "where"):
         return _moved(node, xs, value)
     if family == "sort":
@@ -112,7 +121,7 @@ def _bounds(node: Node, xs: list[Bounds], tolerance: Tolerance) -> Bounds:
     else:
         bounds = _sum(node, xs, value, tolerance)
     if floats and tolerance.slack:
-        slack = tolerance.slack * np.finfo(value.dtype).eps
+        slack = tolerance.slack * ml_dtypes.finfo(value.dtype).eps
         ends = ((bounds.low, -slack), (bounds.high, slack))
         wider = [np.where(np.isinf(x), x, x + by * (1 + abs(x))) for x, by in ends]
         return Bounds.around(value, wider, bounds.free)
@@ -168,7 +177,7 @@ def _composite(node: Node, xs: list[Bounds], value: Array, tolerance: Tolerance)
         result = op.formula(*(Tracer(recording, x) for x in inputs), **node.attrs)
         formula = recording.finish([lift(result).value])
     (inner,) = propagate(formula, xs, tolerance)
-    if value.dtype.kind != "f":
+    if not is_float(value.dtype):
         unsure = inner.inexact & inner.holds(value)
         return Bounds.around(value, [np.where(unsure, x, value) for x in (inner.low, inner.high)])
     # A user's op may have a reference of its own. That is the meaning, so the interval moves to it.
@@ -183,7 +192,7 @@ def _extreme(node: Node, xs: list[Bounds], value: Array) -> Bounds:
     """max and min rise with every operand. Which zero wins a tie is unspecified."""
     low, high = (evaluate(node, [getattr(x, part) for x in xs]) for part in ("low", "high"))
     ends = [low, high]
-    for zero in np.array([-0.0, 0.0], value.dtype) if value.dtype.kind == "f" else ():
+    for zero in np.array([-0.0, 0.0], value.dtype) if is_float(value.dtype) else ():
         offered = _reach(node, [same(x.nearest(zero), zero) for x in xs])
         ends.append(np.where((low <= 0) & (high >= 0) & offered, zero, value))
     return Bounds.around(value, ends, _reach(node, [x.free for x in xs]))
@@ -193,10 +202,10 @@ def _elementwise(node: Node, xs: list[Bounds], value: Array, tolerance: Toleranc
     """Between its turning points an op is monotonic, so its extremes are at the corners."""
     op, source = node.op, xs[0].value.dtype
     unsure = _reach(node, [x.inexact for x in xs])
-    if source.kind in "iu" and value.dtype.kind != "f" and op not in COMPARISONS:
+    if source.kind in "iu" and not is_float(value.dtype) and op not in COMPARISONS:
         return Bounds.around(value, [], unsure)  # integers wrap
-    rounds = value.dtype.kind == "f" and op in (*TRANSCENDENTAL, "power")
-    truncates = op == "cast" and source.kind == "f" and value.dtype.kind in "iu"
+    rounds = is_float(value.dtype) and op in (*TRANSCENDENTAL, "power")
+    truncates = op == "cast" and is_float(source) and value.dtype.kind in "iu"
     if not (rounds or truncates or unsure.any()):
         return Bounds.exactly(value)
     choices = []
@@ -241,7 +250,7 @@ def _jumps(node: Node, xs: list[Bounds], corners: list[tuple[Array, ...]]) -> An
 
 
 def _ulp(x: Array, dtype: DType) -> Array:
-    info = np.finfo(dtype)
+    info = ml_dtypes.finfo(dtype)
     spacing = np.ldexp(float(info.eps), np.frexp(x)[1] - 1) * (x != 0)
     return np.where(np.isfinite(x), np.maximum(spacing, float(info.smallest_subnormal)), 0)
 
@@ -268,13 +277,13 @@ def _product(node: Node, x: Bounds, value: Array, tolerance: Tolerance) -> Bound
     if tolerance.slack:  # in another order, it may overflow or underflow on the way
         largest = evaluate(node, [np.where(np.isfinite(sizes[1]), np.maximum(sizes[1], 1), 1)])
         smallest = evaluate(node, [np.where(sizes[0] > 0, np.minimum(sizes[0], 1), 1)])
-        free = free | np.isinf(largest) | (smallest < np.finfo(value.dtype).tiny)
+        free = free | np.isinf(largest) | (smallest < ml_dtypes.finfo(value.dtype).tiny)
     return Bounds.around(value, ends, free)
 
 
 def _sum(node: Node, xs: list[Bounds], value: Array, tolerance: Tolerance) -> Bounds:
     """In any order, a sum of n terms is within n roundings of the sum of their sizes."""
-    info = np.finfo(value.dtype)
+    info = ml_dtypes.finfo(value.dtype)
     finite = [np.isfinite(x.low) & np.isfinite(x.high) for x in xs]
     sizes, radii = [], []
     for x, ok in zip(xs, finite, strict=True):

@@ -13,7 +13,7 @@ from refcomp.ir import Graph, lookup
 from refcomp.ir.bodies import is_control
 from refcomp.ir.errors import InputError, OutOfRange
 from refcomp.ir.inputs import random_inputs
-from refcomp.ir.types import Array
+from refcomp.ir.types import Array, kind
 from refcomp.ops.update import SCATTER
 
 MOST_EDGE_WORK = 10_000_000  # operations; a larger graph is run on ordinary numbers only
@@ -34,7 +34,7 @@ def make_trials(
     if not graph.inputs or work > MOST_EDGE_WORK or trips > MOST_EDGE_TRIPS:
         return trials
     for share, kinds in ((0.03, "f"), (0.6, "f"), (0.6, "fiu")):
-        trial = [with_edges(rng, x, share) if x.dtype.kind in kinds else x for x in first]
+        trial = [with_edges(rng, x, share) if kind(x.dtype) in kinds else x for x in first]
         try:
             run(graph, trial, Walk(most_trips=trips_allowed(trips)))
         except (OutOfRange, Endless):

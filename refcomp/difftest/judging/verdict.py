@@ -16,9 +16,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from refcomp.difftest.judging.bounds import Bounds, identical
+from refcomp.difftest.judging.narrow import coarsest_rounding
 from refcomp.difftest.judging.rounding import STRICT, Tolerance, propagate
 from refcomp.difftest.judging.trips import Endless, Sampler, Walk, trips_allowed
 from refcomp.interpreter import evaluate, run
@@ -26,12 +28,14 @@ from refcomp.ir import Graph, Node, TensorType, Value, lookup
 from refcomp.ir.bodies import bodies_of, is_control, map_bodies
 from refcomp.ir.errors import OutOfRange
 from refcomp.ir.inputs import bind_inputs
-from refcomp.ir.types import Array
+from refcomp.ir.types import Array, is_float
 from refcomp.ops.control import COND
 from refcomp.ops.elementwise import COMPARISONS
+from refcomp.ops.narrow import is_narrow
 
 DEEP = 2  # matmuls or convolutions in a row, after which intervals alone say too little
 MOST_AMPLIFIED = 128  # times the interpreter's own rounding error, in a deep graph
+MOST_AMPLIFIED_NARROW = 4  # its roundings to 16 bits are the same, but for a few near a tie
 LEAST_SAMPLED = 8  # elements; fewer may all round well by chance
 STEPS = {*COMPARISONS, "floor", "ceil", "trunc", "rint", "sign", "argmax", "argmin", "copysign"}
 STEPS |= {"floor_divide", "remainder", "fmod"}
@@ -278,7 +282,7 @@ def differ(graph: Graph, value: Value, bounds: Bounds, found: Array) -> Differen
 
 def _is_close(a: Array, b: Array) -> bool:
     """They differ, but by less than a hundredth of the largest element."""
-    if a.dtype.kind != "f":
+    if not is_float(a.dtype):
         return False
     finite = np.isfinite(a) & np.isfinite(b)
     with np.errstate(all="ignore"):
@@ -298,17 +302,23 @@ def _first_in_deep(
     given = [*inputs, *(np.asarray(value.data) for value in graph.constants)]
     if not _is_deep(graph) or not all(map(_is_even, given)):
         return None
-    narrow, wide = (_run_in(graph, inputs, dtype) for dtype in (np.float32, np.float64))
+    coarsest = coarsest_rounding(_flat(graph))
+    narrow = run(graph, inputs) if coarsest else _run_in(graph, inputs, np.float32)
+    wide = _run_in(graph, inputs, np.float64)
     measured = []
     for bounds, a, b, x in zip(allowed, narrow, wide, found, strict=True):
         if (
-            x.dtype.kind == "f"
+            is_float(x.dtype)
             and x.size >= LEAST_SAMPLED
             and np.isfinite(a).all()
             and np.isfinite(b).all()
         ):
-            epsilons = abs(a - b).max() / np.finfo(np.float32).eps + abs(b).max()
-            error = MOST_AMPLIFIED * epsilons * float(np.finfo(x.dtype).eps)
+            gap, size = abs(a.astype(float) - b).max(), abs(b).max()
+            if coarsest:
+                error = MOST_AMPLIFIED_NARROW * (gap + coarsest / 2 * size)
+            else:
+                epsilons = gap / np.finfo(np.float32).eps + size
+                error = MOST_AMPLIFIED * epsilons * float(ml_dtypes.finfo(x.dtype).eps)
             measured.append(Bounds.around(bounds.value, [b - error, b + error]))
         else:
             measured.append(Bounds.around(bounds.value, [], True))
@@ -317,7 +327,7 @@ def _first_in_deep(
 
 def _is_even(x: Array) -> bool:
     """Finite, and of no absurd size. Huge terms that cancel in one run may not in another."""
-    return x.dtype.kind != "f" or x.size < 2 or bool((abs(x) < 1e6).all())
+    return not is_float(x.dtype) or x.size < 2 or bool((abs(x) < np.float32(1e6)).all())
 
 
 def _is_deep(graph: Graph) -> bool:
@@ -325,9 +335,9 @@ def _is_deep(graph: Graph) -> bool:
     depth: dict[Value, int] = defaultdict(int)
     for node in _flat(graph):
         before = max((depth[operand] for operand in node.operands), default=0)
-        if is_control(node) or (before and (node.op in STEPS or node.result.dtype.kind != "f")):
+        if is_control(node) or (before and (node.op in STEPS or not is_float(node.result.dtype))):
             return False
-        floats = node.result.dtype.kind == "f"
+        floats = is_float(node.result.dtype)
         deepens = floats and lookup(node.op).family == "contraction"
         depth[node.result] = before + 1 if deepens else before
     return max(depth.values(), default=0) >= DEEP
@@ -341,7 +351,9 @@ def _run_in(graph: Graph, inputs: Sequence[Array], dtype: type) -> list[Array]:
     def converted(node: Node, operands: Sequence[Array]) -> Array:
         if node.op == "kernel":
             return _run_in(node.attrs["body"], operands, dtype)[0]
-        return evaluate(node, [x.astype(dtype) if x.dtype.kind == "f" else x for x in operands])
+        if node.op == "cast" and is_narrow(node.result.dtype):
+            return operands[0].astype(dtype)
+        return evaluate(node, [x.astype(dtype) if is_float(x.dtype) else x for x in operands])
 
     with np.errstate(all="ignore"):
         return run(graph, inputs, converted)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from refcomp.ir.types import is_float
 from refcomp.tracing.functions.checks import checked
 from refcomp.tracing.tracer import HANDLERS, cast, hollow, implements, is_traced, lift
 
@@ -152,7 +153,7 @@ def within(index: Any, extent: int, mode: str) -> Any:
 
 
 def _as_index(x: Any) -> Any:
-    if lift(x).dtype.kind == "f":
+    if is_float(lift(x).dtype):
         raise TypeError("indices must be integers")
     return cast(x, np.int64)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from refcomp.ir.types import is_float
 from refcomp.tracing.tracer import cast, common_dtype, implements, lift
 
 
@@ -122,7 +123,7 @@ def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * ma
     p = np.moveaxis(p, axis, -1)
     dtype = common_dtype(p, period)
     jumps = np.diff(p)
-    half = period / 2 if dtype.kind == "f" else period // 2
+    half = period / 2 if is_float(dtype) else period // 2
     smallest = (jumps + half) % period - half
     is_tie = (smallest == -half) & (jumps > 0) & (half + half == period)
     corrections = np.where(is_tie, half, smallest) - jumps

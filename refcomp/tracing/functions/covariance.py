@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.ir.types import is_float
 from refcomp.tracing.functions.checks import checked
 from refcomp.tracing.tracer import cast, implements, lift
 
@@ -40,7 +41,7 @@ def _cov(
 
 def _variables(m: Any, y: Any, rowvar: bool, dtype: np.dtype[Any]) -> Any:
     """A matrix with a row for each variable, and a column for each observation."""
-    if m.ndim > 2 or np.ndim(y) > 2 or dtype.kind != "f":
+    if m.ndim > 2 or np.ndim(y) > 2 or not is_float(dtype):
         raise ValueError("it takes arrays of up to two axes, and works in floats")
     x = np.atleast_2d(cast(m, dtype))
     x = x if rowvar or m.ndim == 1 else x.T

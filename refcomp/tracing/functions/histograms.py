@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.ir.types import is_float
 from refcomp.ops.update import SCATTER
 from refcomp.tracing.functions.checks import checked
 from refcomp.tracing.known import known_value
@@ -26,7 +27,7 @@ def _totals(bins: Any, weights: Any, count: int) -> Any:
 @implements(np.bincount)
 def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
     x, count = lift(x), operator.index(minlength)
-    if x.ndim != 1 or x.dtype.kind == "f" or count < 0:
+    if x.ndim != 1 or is_float(x.dtype) or count < 0:
         raise ValueError("it counts integers along one axis, and minlength cannot be negative")
     if (known := known_value(x)) is not None:
         count = max(count, int(known.max()) + 1) if x.size else count
@@ -92,7 +93,7 @@ def _bins_by_division(x: Any, edges: Any) -> Any:
 def _tally(bins: Any, inside: Any, weights: Any, count: int) -> Any:
     """What lies outside the edges, NaN included, goes to one more bin that is then dropped."""
     if weights is not None:
-        weights = cast(weights, np.float64 if weights.dtype.kind == "f" else weights.dtype).ravel()
+        weights = cast(weights, np.float64 if is_float(weights.dtype) else weights.dtype).ravel()
     return _totals(np.where(inside, bins, count).ravel(), weights, count + 1)[:count].copy()
 
 

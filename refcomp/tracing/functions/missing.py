@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.ir.types import is_float
 from refcomp.tracing.functions.checks import checked
 from refcomp.tracing.tracer import HANDLERS, WIDENED_BY_OUT, cast, implements, lift
 
 
 def _filled(a: Any, fill: float) -> Any:
     a = lift(a)
-    return np.where(np.isnan(a), fill, a) if a.dtype.kind == "f" else a
+    return np.where(np.isnan(a), fill, a) if is_float(a.dtype) else a
 
 
 def _define_total(name: str, identity: int) -> None:
@@ -43,12 +44,12 @@ def _define_extreme(name: str, identity: float) -> None:
         has_number = ((a == a) & where).any(axis, keepdims=keepdims)
         if initial is not None:
             has_number = has_number | (initial == initial)
-        return np.where(has_number, result, np.nan)[()] if a.dtype.kind == "f" else result
+        return np.where(has_number, result, np.nan)[()] if is_float(a.dtype) else result
 
     @implements(getattr(np, f"nanarg{name}"))
     def position(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
         result = HANDLERS[f"arg{name}"](_filled(a, identity), axis, keepdims=keepdims)
-        if a.dtype.kind != "f":
+        if not is_float(a.dtype):
             return result
         return checked(result, (a == a).any(axis), "a slice is all NaN")
 
@@ -64,7 +65,7 @@ _define_extreme("min", np.inf)
 def _numbers(a: Any, dtype: Any, where: Any) -> tuple[Any, Any]:
     """The array in the dtype to work in, and which of its elements count."""
     a = lift(a)
-    if dtype is not None and np.dtype(dtype).kind != "f":
+    if dtype is not None and not is_float(np.dtype(dtype)):
         raise TypeError(f"it works in floats, not in {np.dtype(dtype)}")
     return cast(a, dtype or np.result_type(a.dtype, 1.0)), (a == a) & where
 
@@ -92,7 +93,7 @@ def _nanvar(
     keepdims: bool = False,
     where: Any = True,
 ) -> Any:
-    if lift(a).dtype.kind != "f" and where is True:
+    if not is_float(lift(a).dtype) and where is True:
         return np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims)
     x, counted = _numbers(a, dtype, where)
     centred = x - _average(x, counted, axis, keepdims=True)

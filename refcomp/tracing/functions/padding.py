@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.ir.types import is_float
 from refcomp.tracing.tracer import broadcast, cast, emit, implements, lift
 
 _COPYING = ("edge", "reflect", "symmetric", "wrap")
@@ -36,7 +37,7 @@ def _along(x: Any, axis: int, before: int, after: int, mode: Any) -> Any:
     if mode in _COPYING:
         return np.take(x, np.pad(np.arange(x.shape[axis]), (before, after), mode), axis)
     fill = _STATISTICS[mode](x, axis, keepdims=True)
-    fill = cast(np.rint(fill) if x.dtype.kind in "iu" and fill.dtype.kind == "f" else fill, x.dtype)
+    fill = cast(np.rint(fill) if x.dtype.kind in "iu" and is_float(fill.dtype) else fill, x.dtype)
     return np.concatenate([fill.repeat(before, axis), x, fill.repeat(after, axis)], axis)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from refcomp.ir.types import is_float
 from refcomp.tracing.functions.checks import checked
 from refcomp.tracing.tracer import Tracer, cast, implements, lift, weak_type
 
@@ -29,7 +30,7 @@ class _SortedRows:
             self.shape = [1 if n in axes else extent for n, extent in enumerate(a.shape)]
         self.length = math.prod(a.shape[n] for n in axes)
         self.rows = np.sort(a.transpose([*kept, *axes]).reshape(math.prod(self.shape), self.length))
-        self.skips_nan = skips_nan and a.dtype.kind == "f"
+        self.skips_nan = skips_nan and is_float(a.dtype)
         counts = (self.rows == self.rows).sum(1, keepdims=True) if self.skips_nan else self.length
         self.last = np.maximum(counts - 1, 0)
         """The position of each row's last element that counts."""
@@ -39,7 +40,7 @@ class _SortedRows:
 
     def finished(self, found: Any, leading: tuple[int, ...] = ()) -> Any:
         """From a column for each quantile to NumPy's shape, which has the quantiles' axes first."""
-        if self.rows.dtype.kind == "f" and not self.skips_nan:
+        if is_float(self.rows.dtype) and not self.skips_nan:
             found = np.where(np.isnan(self.rows[:, -1:]), np.nan, found)
         return found.T.reshape((*leading, *self.shape)).copy()[()]
 
@@ -93,7 +94,7 @@ def _read(ordered: _SortedRows, positions: Any, method: str, dtype: np.dtype[Any
     def within(whole_positions: Any) -> Tracer:
         return lift(np.minimum(cast(whole_positions, np.int64), ordered.last))
 
-    if method in _ROUNDINGS or dtype.kind != "f":
+    if method in _ROUNDINGS or not is_float(dtype):
         return cast(ordered.at(within(_ROUNDINGS.get(method, np.floor)(positions))), dtype)
     before = np.floor(positions)
     lower, upper = ordered.at(within(before)), ordered.at(within(before + 1))

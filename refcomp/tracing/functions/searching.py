@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.ir.types import is_float
 from refcomp.tracing.functions.checks import checked
 from refcomp.tracing.tracer import cast, implements, lift, promote
 
@@ -46,7 +47,7 @@ def _searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any
     if a.ndim != 1 or (sorter is not None and np.shape(sorter) != a.shape):
         raise ValueError("the sorted array needs one axis, and a sorter needs its shape")
     a = a if sorter is None else a[sorter]
-    if a.dtype.kind != "f":
+    if not is_float(a.dtype):
         return _count_leading(a, v, np.less if side == "left" else np.less_equal)[()]
     if side == "left":  # NaN sorts last, so every number precedes it
         return _count_leading(a, v, lambda element, v: ~(element >= v) & (element == element))[()]

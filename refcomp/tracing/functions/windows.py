@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
+from refcomp.ir.types import is_float
 from refcomp.tracing.known import known_value
 from refcomp.tracing.tracer import Tracer, cast, emit, hollow, implements, lift, promote
 
@@ -68,7 +69,7 @@ def _correlated(x: Any, taps: Any, mode: Any) -> Any:
     valid, same, full = (0, 0), (len(taps) // 2, reach // 2), (reach, reach)
     before, after = (valid, same, full)[len(np.correlate([0, 0], [0, 0], mode)) - 1]
     known = known_value(taps)
-    if not before or x.dtype.kind != "f" or (known is not None and np.isfinite(known).all()):
+    if not before or not is_float(x.dtype) or (known is not None and np.isfinite(known).all()):
         return _slid(x[None], taps[None], (before, after))[0]
     ends = _overhanging(
         np.stack([x[:reach], x[::-1][:reach]]), np.stack([taps, taps[::-1]]), before
