@@ -11,7 +11,7 @@ from refcomp.engine import Engine, EngineError
 from refcomp.exports import export
 from refcomp.files import load, save
 from refcomp.interpreter import interpret
-from refcomp.ir import Builder, Graph, Node, TensorType, Value, rewrite, verify
+from refcomp.ir import Builder, Dim, Graph, Node, TensorType, Value, rewrite, verify
 from refcomp.ir.errors import (
     FormatError,
     GraphError,
@@ -38,6 +38,7 @@ _keep_old_paths()
 __version__ = "0.1.0"
 __all__ = [
     "Builder",
+    "Dim",
     "Engine",
     "EngineError",
     "FormatError",

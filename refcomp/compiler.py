@@ -25,6 +25,7 @@ from refcomp.extras import TORCH_ADVICE, is_torch_module
 from refcomp.ir import Graph, Node, lookup, verify
 from refcomp.ir.bodies import enters_bodies, straightened
 from refcomp.ir.errors import GraphError, InputError, ScheduleError
+from refcomp.ir.lengths import require_solvable
 from refcomp.layout.bodies import lay_out_bodies, merged
 from refcomp.loops import Nest, Target, default_schedule
 from refcomp.loops.lowering import lower_kernel
@@ -100,6 +101,7 @@ def compile(
     """
     from refcomp.codegen.host import host_target, thread_count  # numba takes a while to import
     from refcomp.codegen.kernels import generate
+    from refcomp.runtime.lengths import DynamicProgram
     from refcomp.runtime.program import Program
 
     if not isinstance(graph, Graph | Nest):
@@ -110,6 +112,8 @@ def compile(
         raise InputError(f"streams must be a whole number from 1 up, not {streams!r}")
     if isinstance(graph, Nest) and (schedules or pins or writes):
         raise InputError("a nest is already scheduled: it takes no pins, schedules or writes")
+    source = graph if isinstance(graph, Graph) else graph.graph
+    require_solvable(source)
     _require_known(stages or {}, STAGES, "stage")
     stage, observe = {**STAGES, **(stages or {})}, observers_of(graph)
     tell = all_of(observe, hook)
@@ -147,9 +151,8 @@ def compile(
     for function in dict.fromkeys(functions.values()):
         addresses[function] = function.compile()
         tell("compile", function)
-    program = Program(
-        plan, functions, {x: addresses[f] for x, f in functions.items()}, layouts, target
-    )
+    parts = plan, functions, {x: addresses[f] for x, f in functions.items()}, layouts, target
+    program = DynamicProgram(source, *parts) if source.dims else Program(*parts)
     observe("program", program)
     return program
 

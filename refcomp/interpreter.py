@@ -11,6 +11,7 @@ from refcomp.events import LISTENERS, announcing
 from refcomp.ir import Graph, Node, lookup
 from refcomp.ir.errors import OutOfRange
 from refcomp.ir.inputs import bind_inputs
+from refcomp.ir.lengths import for_inputs
 from refcomp.ir.types import Array
 from refcomp.ops.narrow import meaning_of
 
@@ -33,6 +34,7 @@ def evaluate(node: Node, operands: Sequence[Array]) -> Array:
 
 def run(graph: Graph, inputs: Sequence[Array], hook: Hook = evaluate) -> list[Array]:
     """Every output. `hook` runs in place of `evaluate`, to watch or replace each node."""
+    graph = for_inputs(graph, inputs)  # if it has dynamic axes, their lengths are now known
     known = dict(zip(graph.inputs, inputs, strict=True))
     known.update((value, np.asarray(value.data)) for value in graph.constants)
     outputs = set(graph.outputs)
@@ -50,6 +52,7 @@ def interpret(graph: Graph, *inputs: Any, hook: Hook = evaluate) -> Any:
     One result comes back as an array and several as a tuple. They alias nothing.
     """
     arrays = bind_inputs(graph.inputs, inputs)
+    graph = for_inputs(graph, arrays)
     results = [
         np.array(r) for r in run(graph, arrays, announcing(graph, hook) if LISTENERS else hook)
     ]

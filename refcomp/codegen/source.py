@@ -15,11 +15,12 @@ from typing import Any
 from refcomp.codegen import coalesce
 from refcomp.codegen.names import RESERVED, cast_call, held_as, short
 from refcomp.ir.names import Names, identifier
+from refcomp.ir.sizes import Size
 from refcomp.loops.emit.expand import expand
 from refcomp.loops.emit.printer import INFIX, comparison
 from refcomp.loops.emit.registers import register_tile
 from refcomp.loops.emit.routine import Routine
-from refcomp.loops.index import Index, Var, spell_sum
+from refcomp.loops.index import Conditions, Index, Var, spell_sum
 from refcomp.loops.stage import (
     Apply,
     Buffer,
@@ -29,6 +30,7 @@ from refcomp.loops.stage import (
     Load,
     Lookup,
     Loop,
+    Number,
     Prefetch,
     dtype_of,
 )
@@ -45,6 +47,8 @@ def kernel_source(routine: Routine, name: str, comments: Sequence[str] = ()) -> 
         writer.line(
             f"{writer.scratch} = args[{len(routine.buffers)}] + task_id * {routine.scratch_bytes}"
         )
+    for position, size in enumerate(routine.lengths, len(routine.buffers) + bool(routine.scratch)):
+        writer.lengths[size] = writer.bind(str(size), f"length_at(args[{position}])")
     writer.statements(statements)
     coalesce.require_shallow(writer.scopes[0].lines, name)
     # ascii() keeps a user's text on one line, inside its comment.
@@ -69,6 +73,7 @@ class _Writer:
         self.too_deep = too_deep
         self.scopes = [_Scope()]
         self.buffers: dict[Buffer, str] = {}
+        self.lengths: dict[Size, str] = {}
         self.scratch = self.names.fresh("scratch")
         self.rows: dict[Buffer, list[int]] = {}  # the offset of each row of a register tile
         self.vector: Loop | None = None
@@ -123,7 +128,8 @@ class _Writer:
                     )
                 case If(conditions, body):
                     tests = [
-                        f"{self.index(a)} {sign} {b}" for a, sign, b in map(comparison, conditions)
+                        f"{self.index(a)} {sign} {self.index(b)}"
+                        for a, sign, b in map(comparison, conditions)
                     ]
                     self.nested(f"if {' and '.join(tests)}", body)
                 case Local(buffer, body) if tile := register_tile(buffer, body):
@@ -145,15 +151,13 @@ class _Writer:
                     self.store(statement)
 
     def limits(self, loop: Loop, stops: Sequence[Index]) -> str:
-        if loop.kind == "parallel":
-            return (
-                f"{loop.extent} * task_id // num_tasks, {loop.extent} * (task_id + 1) // num_tasks"
-            )
-        return (
-            f"min({loop.extent}, {', '.join(map(self.index, stops))})"
-            if stops
-            else str(loop.extent)
-        )
+        stop = str(loop.extent)
+        if stops:
+            stop = f"min({stop}, {', '.join(map(self.index, stops))})"
+        if loop.kind != "parallel":
+            return stop
+        stop = self.bind("stop", stop) if stops else stop
+        return f"{stop} * task_id // num_tasks, {stop} * (task_id + 1) // num_tasks"
 
     def index(self, index: Index) -> str:
         """The index at lane 0. Its variable part gets a name, as far out as it can."""
@@ -161,12 +165,17 @@ class _Writer:
             index = index.substitute({self.vector.name: Index()})
         if not index.terms:
             return str(index.constant)
-        home = next(s for s in reversed(self.scopes) if not index.names.isdisjoint(s.variables))
+        homes = [scope for scope in self.scopes if not index.names.isdisjoint(scope.variables)]
+        home = homes[-1] if homes else self.scopes[0]
         variables = {old: new for scope in self.scopes for old, new in scope.variables.items()}
         near, far = index.partition(index.names - set(home.variables))[::-1]
+        if not homes:  # it depends on lengths alone
+            near, far = far, Index()
         terms = [(self.index(far), 1)] if far.terms else []
         for atom, factor in near.terms:
-            if isinstance(atom, Var):
+            if isinstance(atom, Var) and atom.length is not None:
+                terms.append((self.lengths[atom.length], factor))
+            elif isinstance(atom, Var):
                 terms.append((variables[atom.name], factor))
             else:
                 of = self.index(atom.of)
@@ -199,19 +208,19 @@ class _Writer:
     def row(self, buffer: Buffer, offset: Index) -> str:
         return f"{self.buffers[buffer]}[{self.rows[buffer].index(offset.constant)}]"
 
-    def load(self, load: Load) -> str:
+    def load(self, load: Load, guards: Conditions) -> str:
         if load.buffer in self.rows:
             self.scopes[-1].known.pop(text := self.row(load.buffer, load.offset), None)
             return self.bind(load.name, text)
         place = f"{self.buffers[load.buffer]}, {self.index(load.offset)}"
-        if load.mask:
-            spans = self.vector and self.vector.name in load.names
+        spans = self.vector and self.vector.name in load.names
+        if mask := load.mask + (guards if spans else ()):
             shape = (
                 f"{self.vector.extent}, {self.stride(load.offset)}"
                 if self.vector and spans
                 else "1, 1"
             )
-            text = f"load_where({self.mask(load.mask)}, {place}, {shape})"
+            text = f"load_where({self.mask(mask)}, {place}, {shape})"
         else:
             text = f"load({place}{self.lanes(load.offset)})"
         if load.buffer not in self.routine.buffers[:-1]:  # it may be written before the next load
@@ -219,15 +228,19 @@ class _Writer:
         return self.bind(load.name, text)
 
     def store(self, store: Store) -> None:
+        """Any guards that are left mask the lanes of a vector, in the tail of a dynamic axis."""
         named: dict[str, str] = {}
         constants = set()
         for instruction in store.code:
             match instruction:
                 case Load(name):
-                    named[name] = self.load(instruction)
+                    named[name] = self.load(instruction, store.guards)
                 case Const(name, value):
                     named[name] = self.bind(name, _literal(value), self.scopes[0])
                     constants.add(name)
+                case Number(name, number):
+                    first, lanes = self.index(number), self.lanes(number)
+                    named[name] = self.bind(name, f"count_from({first}{lanes})")
                 case Inside(name, conditions):
                     named[name] = self.mask(conditions)
                 case Apply(name, "cast", (arg,), dtype):
@@ -242,21 +255,42 @@ class _Writer:
                     if hint not in self.scopes[-1].lines:
                         self.line(hint)
                 case Check(_, arg, message):
-                    self.line(f"if not is_true(minimum_lanes({named[arg]})):")
+                    passes = named[arg]
+                    if store.guards:
+                        passes = f"where({self.mask(store.guards)}, {passes}, boolean(True))"
+                    self.line(f"if not is_true(minimum_lanes({passes})):")
                     self.line(f"    return {self.routine.failures.index(message) + 1}")
                 case Lookup(name, arg, extent):
                     self.scopes[-1].variables[name] = self.bind(
                         name, f"as_index({named[arg]}, {extent})"
                     )
+        write = self.write_masked if store.guards else self.write
+        write(store, [named[name] for name in store.values])
+
+    def write(self, store: Store, values: list[str]) -> None:
         offset = store.buffer.offset(store.index)
         place, lanes = f"{self.buffers[store.buffer]}, {self.index(offset)}", self.lanes(offset)
-        values = [named[name] for name in store.values]
         if store.reducer and self.vector and self.vector.extent > 1 and not lanes:
             values = [f"{store.reducer}_lanes({values[0]})"]
         old = self.row(store.buffer, offset) if store.buffer in self.rows else None
         if store.reducer:
             values = [_call(store.reducer, [*values, old or f"load({place}{lanes})"])]
         self.line(f"{old} = {values[0]}" if old else f"store({place}, {values[0]}{lanes})")
+
+    def write_masked(self, store: Store, values: list[str]) -> None:
+        assert self.vector is not None
+        offset, mask = store.buffer.offset(store.index), self.mask(store.guards)
+        if store.buffer not in self.rows:
+            place = f"{mask}, {self.buffers[store.buffer]}, {self.index(offset)}"
+            lanes = f"{self.vector.extent}, {self.stride(offset)}"
+            if store.reducer:
+                values = [_call(store.reducer, [*values, f"load_where({place}, {lanes})"])]
+            self.line(f"store_where({place}, {values[0]}, {lanes})")
+        elif store.reducer and self.vector.reduces:
+            old = self.row(store.buffer, offset)
+            self.line(f"{old} = where({mask}, {_call(store.reducer, [*values, old])}, {old})")
+        else:  # lanes of a register that are past the end are never stored, so may hold anything
+            self.write(store, values)
 
 
 def _call(op: str, args: Sequence[str]) -> str:

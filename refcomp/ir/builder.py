@@ -25,6 +25,7 @@ from refcomp.ir.limits import require_nodes_fit
 from refcomp.ir.names import Names
 from refcomp.ir.op import OPS, complete_attrs, result_type
 from refcomp.ir.sharing import CONSTANTS
+from refcomp.ir.sizes import Size
 from refcomp.ir.types import Order, TensorType, is_float, is_order
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -82,7 +83,7 @@ class Builder:
     def input(
         self,
         name: str,
-        shape: Sequence[int],
+        shape: Sequence[int | Size],
         dtype: DTypeLike = "float32",
         order: Sequence[int] | None = None,
     ) -> Value:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NoReturn
 
+from refcomp.ir.sizes import Dim, Size, dims_of, sizes_in
 from refcomp.ir.types import Array, DType, Order, Shape, TensorType, row_major
 
 
@@ -71,6 +72,13 @@ class Node:
     def name(self) -> str:
         return self.result.name
 
+    @cached_property
+    def sizes(self) -> tuple[Size, ...]:
+        """The dynamic sizes in its types, attributes and bodies. Most nodes have none."""
+        shapes = [value.shape for value in (*self.operands, self.result)]
+        attrs = [attr.dims if isinstance(attr, Graph) else attr for attr in self.attrs.values()]
+        return tuple(sizes_in((*shapes, *attrs)))
+
     @property
     def place(self) -> str:
         """How an error message points at this node."""
@@ -122,6 +130,12 @@ class Graph:
             for operand in dict.fromkeys(node.operands):
                 users[operand].append(node)
         return users
+
+    @cached_property
+    def dims(self) -> tuple[Dim, ...]:
+        """Its dynamic dimensions; see `lengths.py`. Most graphs have none."""
+        given = sizes_in(tuple(value.shape for value in self.inputs))
+        return dims_of([*given, *(size for node in self.nodes for size in node.sizes)])
 
     def order(self, value: Value) -> Order:
         return self.orders.get(value.name, row_major(value.ndim))

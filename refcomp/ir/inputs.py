@@ -11,7 +11,9 @@ from refcomp.ir.builder import warn
 from refcomp.ir.errors import InputError
 from refcomp.ir.foreign import from_dlpack
 from refcomp.ir.graph import Graph, Value
+from refcomp.ir.lengths import at_lengths
 from refcomp.ir.op import lookup
+from refcomp.ir.sizes import Lengths
 from refcomp.ir.types import Array, inverse, is_float
 
 
@@ -52,10 +54,10 @@ def _checked(value: Value, given: Any) -> Array:
         array = as_array(given)
     except (TypeError, ValueError, BufferError) as error:
         raise InputError(f"input {value.name} is not an array: {error}") from None
-    if array.shape != value.shape:
+    if array.shape != value.shape and not value.type.is_dynamic:  # see `lengths_of` for those
         raise InputError(
             f"input {value.name} has shape {array.shape}, but the graph takes {value.shape}. "
-            "Shapes are static: trace or load the model again for this one."
+            "Shapes are static: trace or load the model again for this one, or give the axis a Dim."
         )
     if array.dtype.name != value.dtype.name:
         module = "ml_dtypes" if value.dtype.name == "bfloat16" else "np"
@@ -66,8 +68,13 @@ def _checked(value: Value, given: Any) -> Array:
     return array.astype(value.dtype, copy=False)
 
 
-def random_inputs(graph: Graph, seed: int = 0) -> list[Array]:
-    """Seeded inputs in the graph's own orders. Integers are small, to be valid as indices."""
+def random_inputs(graph: Graph, seed: int = 0, lengths: Lengths | None = None) -> list[Array]:
+    """Seeded inputs in the graph's own orders. Integers are small, to be valid as indices.
+
+    A dynamic axis is at its capacity, unless `lengths` has its dimension.
+    """
+    if graph.dims:
+        graph = at_lengths(graph, {**{dim.name: dim.max for dim in graph.dims}, **(lengths or {})})
     rng = np.random.default_rng(seed)
     limit = max(1, min([8, *_index_limits(graph)]))
     arrays = []

@@ -36,7 +36,7 @@ def largest_array(node: Node) -> int:
     """The elements of the node's result or, for a window, of its padded operand if that is more."""
     if node.op not in ("conv", "max_pool", "sum_pool"):
         return node.result.size
-    shape = node.operands[0].shape
+    shape = node.operands[0].type.capacity
     padded = [n + sum(pair) for n, pair in zip(shape[2:], node.attrs["padding"], strict=True)]
     return max(node.result.size, math.prod([*shape[:2], *padded]))
 

@@ -15,11 +15,12 @@ import numpy as np
 
 from refcomp.ir.errors import GraphError
 from refcomp.ir.graph import Node
+from refcomp.ir.sizes import Size, plain
 from refcomp.ir.types import TensorType, TupleType, kind
 
 Family: TypeAlias = Literal[
     "elementwise", "reduce", "view", "contraction", "window", "gather", "join", "scan",
-    "composite", "kernel", "update", "sort", "control",
+    "composite", "kernel", "update", "sort", "control", "iota",
 ]  # fmt: skip
 KIND_NAMES = {"b": "bool", "i": "signed integer", "u": "unsigned integer", "f": "float"}
 
@@ -119,4 +120,6 @@ def _plain(key: str, value: Any) -> Any:
         return np.dtype(value).name
     if isinstance(value, list | tuple | range):
         return tuple(_plain(key, item) for item in value)
+    if isinstance(value, Size):
+        return plain(value)
     return value.item() if isinstance(value, np.generic) else value

@@ -11,6 +11,7 @@ import numpy as np
 
 from refcomp.ir.graph import Graph, Node, Value
 from refcomp.ir.op import OPS
+from refcomp.ir.sizes import Size
 from refcomp.ir.types import NARROW_FLOATS, Array, TupleType, is_float, row_major
 
 FORMAT_VERSION = 2  # the newest; see `version_of`
@@ -21,14 +22,15 @@ KEYWORDS = ("graph", "input", "const", "output")
 
 def to_text(graph: Graph, *, weights: bool = True) -> str:
     """The graph as text. `weights=False` leaves out large constants, for reading only."""
-    return "\n".join([f"refcomp {version_of(graph)}", *_graph_lines(graph, weights)]) + "\n"
+    header = [f"refcomp {version_of(graph)}", *(f"dim {dim} <= {dim.max}" for dim in graph.dims)]
+    return "\n".join([*header, *_graph_lines(graph, weights)]) + "\n"
 
 
 def version_of(graph: Graph) -> int:
     """The oldest version that can hold the graph, so that older releases open all they can."""
     bodies = [x for node in graph.nodes for x in node.attrs.values() if isinstance(x, Graph)]
     ops = [OPS[node.op] for node in graph.nodes if node.op in OPS]
-    if any(value.dtype in NARROW_FLOATS.values() for value in graph.values):
+    if graph.dims or any(value.dtype in NARROW_FLOATS.values() for value in graph.values):
         return 2
     return max([1, *(op.since for op in ops), *map(version_of, bodies)])
 
@@ -93,5 +95,7 @@ def _literal(value: Any, weights: bool = True) -> str:
             return f"({', '.join(map(_literal, value))})"
         case str():
             return json.dumps(value)
+        case Size():
+            return str(value)
         case _:
             return repr(value).lower()

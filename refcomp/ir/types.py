@@ -10,6 +10,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -18,6 +19,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from refcomp.ir.errors import GraphError, InputError, Unsupported
 from refcomp.ir.limits import require_tensor_fits
+from refcomp.ir.sizes import Size, capacity, plain
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -62,17 +64,17 @@ def as_dtype(dtype: DTypeLike) -> DType:
 
 @dataclass(frozen=True, init=False)
 class TensorType:
-    """A shape and a dtype, written `float32[4,8]`."""
+    """A shape and a dtype, written `float32[4,8]`. A dynamic axis has a `Size` for its int."""
 
     shape: Shape
     dtype: DType
 
     def __init__(self, shape: Any, dtype: DTypeLike = "float32") -> None:
-        if not all(isinstance(n, int | np.integer) and n >= 0 for n in shape):
+        if not all(isinstance(n, int | np.integer | Size) and capacity(n) >= 0 for n in shape):
             raise GraphError(f"a shape holds whole numbers from 0 up, not {tuple(shape)}")
-        object.__setattr__(self, "shape", tuple(map(int, shape)))
+        object.__setattr__(self, "shape", tuple(map(plain, shape)))
         object.__setattr__(self, "dtype", as_dtype(dtype))
-        require_tensor_fits(self.shape, self.dtype.itemsize)
+        require_tensor_fits(self.capacity, self.dtype.itemsize)
 
     @staticmethod
     def of(array: Any) -> TensorType:
@@ -89,9 +91,19 @@ class TensorType:
     def ndim(self) -> int:
         return len(self.shape)
 
+    @cached_property
+    def capacity(self) -> Shape:
+        """The shape that memory and schedules are planned for: each dynamic axis at its longest."""
+        return tuple(map(capacity, self.shape))
+
+    @property
+    def is_dynamic(self) -> bool:
+        return self.capacity != self.shape
+
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        """Its elements, at capacity."""
+        return math.prod(self.capacity)
 
     @property
     def nbytes(self) -> int:

@@ -10,6 +10,7 @@ from typing import Any
 from refcomp.ir.errors import GraphError
 from refcomp.ir.graph import Graph, Value
 from refcomp.ir.op import require, result_type
+from refcomp.ir.sizes import Size
 from refcomp.ir.types import TensorType, TupleType, is_order
 
 
@@ -54,5 +55,5 @@ def _verify_attr(key: str, attr: Any) -> None:
     elif isinstance(attr, tuple):
         for item in attr:
             _verify_attr(key, item)
-    elif attr is not None and not isinstance(attr, int | float | str):
+    elif attr is not None and not isinstance(attr, int | float | str | Size):
         raise GraphError(f"attribute {key} must be a number, a string, None or a tuple of them")

@@ -83,15 +83,17 @@ def _regrouped(source: Shape, target: Shape) -> Links:
     """Cut both shapes wherever they have covered the same number of elements."""
     if 0 in source:
         return ()
-    old, new = ([math.prod(s[:axis]) for axis in range(len(s))] for s in (source, target))
-    cuts = sorted({*old} & {*new} | {math.prod(source)})
+    old, new = ([math.prod(s[:axis]) for axis in range(len(s) + 1)] for s in (source, target))
+    cuts = [covered for covered in dict.fromkeys(old) if covered in new]
     links: list[tuple[Order, Order]] = []
-    for start, end in zip(cuts, [*cuts[1:], math.inf], strict=True):
-        merged = [a for a, covered in enumerate(old) if start <= covered < end]
-        split = [a for a, covered in enumerate(new) if start <= covered < end]
+    for start, end in zip(cuts, [*cuts[1:], None], strict=True):
+        merged, split = (
+            list(range(x.index(start), len(x) - 1 if end is None else x.index(end)))
+            for x in (old, new)
+        )
         # An axis of size 1 that both shapes have at this cut is not new, and keeps its place.
         while merged and split and source[merged[0]] == target[split[0]] == 1:
             links.append(((merged.pop(0),), (split.pop(0),)))
-        if end < math.inf:
+        if end is not None:
             links.append((long_axes(source, tuple(merged)), long_axes(target, tuple(split))))
     return tuple(links)

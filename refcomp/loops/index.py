@@ -13,10 +13,14 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
+from refcomp.ir.sizes import Size
+
 
 class Var(NamedTuple):
     name: str
     extent: int
+    length: Size | None = None
+    """If it is no loop's variable, but a length that the call gives; see `lengths.py`."""
 
 
 class Part(NamedTuple):
@@ -119,8 +123,13 @@ class Index:
 
     @cached_property
     def names(self) -> frozenset[str]:
-        """The variables that it depends on."""
+        """The variables that it depends on. A length is fixed for the whole call, so is none."""
         return frozenset(name for atom, _ in self.terms for name in names_of(atom))
+
+    @cached_property
+    def lengths(self) -> tuple[Size, ...]:
+        found = (x.of.lengths if isinstance(x, Part) else [x.length] for x, _ in self.terms)
+        return tuple(size for sizes in found for size in sizes if size is not None)
 
     def stride(self, name: str) -> int | None:
         """How far one iteration of a variable's loop moves the index, or None if that varies."""
@@ -139,18 +148,23 @@ class Index:
         terms, constant = [], self.constant
         for atom, factor in self.terms:
             if isinstance(atom, Var):
-                new = values.get(atom.name) or Index(((atom, 1),))
+                new = values[atom.name] if names_of(atom) & values.keys() else Index(((atom, 1),))
             else:
                 new = atom.applied_to(atom.of.substitute(values))
             terms += [(a, f * factor) for a, f in new.terms]
             constant += new.constant * factor
         return Index.sum(terms, constant)
 
-    def at(self, point: Mapping[str, Any]) -> Any:
-        """The value where each variable has a number, or an array of them. The default is 0."""
+    def at(self, point: Mapping[Any, Any]) -> Any:
+        """The value where each variable has a number, or an array of them.
+
+        The default is 0, and for a length its capacity.
+        """
         total = self.constant
         for atom, factor in self.terms:
-            if isinstance(atom, Var):
+            if isinstance(atom, Var) and atom.length is not None:
+                total = total + factor * point.get(atom.length, atom.extent - 1)
+            elif isinstance(atom, Var):
                 total = total + factor * point.get(atom.name, 0)
             else:
                 total = total + factor * atom.applied_to(atom.of.at(point))
@@ -180,7 +194,9 @@ def _bounds_of(atom: Atom) -> tuple[int, int]:
 
 
 def names_of(atom: Atom) -> frozenset[str]:
-    return frozenset([atom.name]) if isinstance(atom, Var) else atom.of.names
+    if isinstance(atom, Part):
+        return atom.of.names
+    return frozenset([atom.name] if atom.length is None else [])
 
 
 def _spell(atom: Atom) -> str:
@@ -229,11 +245,17 @@ def unflatten(flat: Index, shape: Sequence[int]) -> tuple[Index, ...]:
     return tuple(index)
 
 
-def within(index: Index, start: int, stop: int) -> Conditions:
+def within(index: Index, start: int, stop: int | Index) -> Conditions:
     """The conditions for `start <= index < stop`."""
     return open_conditions([index - start, stop - 1 - index])
 
 
 def open_conditions(conditions: Iterable[Index]) -> Conditions:
-    """The conditions, without those that always hold."""
-    return tuple(dict.fromkeys(c for c in conditions if c.lowest < 0))
+    """The conditions, without those that always hold, or that one on a length implies."""
+    kept = tuple(dict.fromkeys(c for c in conditions if c.lowest < 0))
+    for stronger in (c for c in kept if c.lengths):
+        if stronger in kept:
+            same_loops = (c for c in kept if c.names == stronger.names and c != stronger)
+            implied = [c for c in same_loops if (c - stronger).lowest >= 0]
+            kept = tuple(c for c in kept if c not in implied)
+    return kept

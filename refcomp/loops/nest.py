@@ -13,6 +13,7 @@ from typing import Any
 from refcomp.ir import Graph
 from refcomp.ir.errors import ScheduleError
 from refcomp.ir.inputs import bind_inputs
+from refcomp.ir.lengths import checked_lengths
 from refcomp.ir.types import Array
 from refcomp.loops import steps
 from refcomp.loops.emit.cost import Cost, count_cost
@@ -327,7 +328,8 @@ class Nest:
     def evaluate(self, *inputs: Any) -> Array:
         """Run the loops in plain Python. Raises if two parallel iterations race."""
         arrays = bind_inputs(self.graph.inputs, inputs)
-        return evaluate(self.stages, dict(zip(self.inputs, arrays, strict=True)), self.output)
+        given = dict(zip(self.inputs, arrays, strict=True))
+        return evaluate(self.stages, given, self.output, checked_lengths(self.graph, arrays))
 
     def cost(self, target: Target | None = None) -> Cost:
         """Count arithmetic, loads, stores and cache misses. The default target is `Target()`."""

@@ -104,6 +104,14 @@ class Lookup:
 
 
 @dataclass(frozen=True)
+class Number:
+    """The reverse: makes an index into data, an int64."""
+
+    name: str
+    index: Index
+
+
+@dataclass(frozen=True)
 class Prefetch:
     """A hint to bring an element into the cache. It changes no result, and may be out of range."""
 
@@ -112,7 +120,7 @@ class Prefetch:
     offset: Index
 
 
-Instruction: TypeAlias = Load | Const | Apply | Inside | Check | Lookup | Prefetch
+Instruction: TypeAlias = Load | Const | Apply | Inside | Check | Lookup | Number | Prefetch
 Code: TypeAlias = tuple[Instruction, ...]
 Kind: TypeAlias = Literal["serial", "parallel", "vector", "unrolled"]
 
@@ -125,6 +133,8 @@ def dtype_of(instruction: Instruction) -> DType:
             return as_dtype(instruction.value.dtype)
         case Apply():
             return instruction.dtype
+        case Number():
+            return as_dtype("int64")
     return as_dtype(bool)
 
 
@@ -232,6 +242,8 @@ def substituted(instruction: Instruction, values: Mapping[str, Index]) -> Instru
             return Load(name, buffer, tuple(part.substitute(values) for part in index), mask)
         case Inside(name, conditions):
             return Inside(name, open_conditions(c.substitute(values) for c in conditions))
+        case Number(name, number):
+            return Number(name, number.substitute(values))
         case Prefetch(name, buffer, offset):
             return Prefetch(name, buffer, offset.substitute(values))
     return instruction

@@ -6,6 +6,7 @@ from refcomp.ops import (  # noqa: F401
     control,
     elementwise,
     gather,
+    iota,
     join,
     kernel,
     reduce,

@@ -39,7 +39,7 @@ def mean(x: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
 
 def _below_peak(x: Any, axis: int) -> Any:
     """Subtracting the largest element changes no softmax, and keeps `exp` from overflowing."""
-    return x - call("max", x, axes=(axis,), keepdims=True) if x.size else x
+    return x - call("max", x, axes=(axis,), keepdims=True) if 0 not in x.shape else x
 
 
 def softmax(x: Any, axis: int) -> Any:

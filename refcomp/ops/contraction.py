@@ -52,8 +52,8 @@ def _conv(x: Array, w: Array, *, groups: int, **window: Any) -> Any:
 
 def _work(node: Node) -> int:
     """Two operations for each multiply-add."""
-    left, right = node.operands
-    terms = left.shape[-1] if node.op == "matmul" else math.prod(right.shape[1:])
+    left, right = (operand.type for operand in node.operands)
+    terms = left.capacity[-1] if node.op == "matmul" else math.prod(right.capacity[1:])
     return 2 * node.result.size * terms
 
 

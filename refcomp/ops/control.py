@@ -17,6 +17,7 @@ import numpy as np
 
 from refcomp.ir.graph import Graph, Node
 from refcomp.ir.op import Op, lookup, no_arithmetic, register, require
+from refcomp.ir.sizes import capacity
 from refcomp.ir.types import Array, TensorType, TupleType
 
 SCAN, WHILE_LOOP, COND = "control.scan", "control.while_loop", "control.cond"
@@ -67,7 +68,7 @@ def _scan_type(
     Each trip gets one row of each scanned array. It returns the next carries, and then rows that
     the op stacks.
     """
-    counts = carries, scanned, length
+    counts = carries, scanned, capacity(length)
     require(all(type(n) is int and n >= 0 for n in counts), "the counts must be from 0 up")
     require(carries + scanned <= len(operands), "there are too few operands")
     arrays = operands[carries : carries + scanned]
@@ -123,7 +124,7 @@ def _work(node: Node) -> int:
     """Of the larger branch, of all a scan's trips, or of one trip where the data decides."""
     bodies = [attr for attr in node.attrs.values() if isinstance(attr, Graph)]
     each = max(sum(lookup(inner.op).work(inner) for inner in body.nodes) for body in bodies)
-    return each * int(node.attrs.get("length", 1))
+    return each * capacity(node.attrs.get("length", 1))
 
 
 register(Op(WHILE_LOOP, "control", _while_type, _while_loop, work=_work, since=2))

@@ -24,7 +24,7 @@ def reduced_type(x: TensorType, *, axes: tuple[int, ...], keepdims: bool) -> Ten
 
 def _extreme_type(x: TensorType, *, axes: tuple[int, ...], keepdims: bool) -> TensorType:
     result = reduced_type(x, axes=axes, keepdims=keepdims)
-    require(all(x.shape[axis] for axis in axes), "an empty axis has no largest or smallest element")
+    require(0 not in [x.shape[n] for n in axes], "an empty axis has no largest or smallest element")
     return result
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
 
 from refcomp.ir.errors import GraphError
 from refcomp.ir.op import require
+from refcomp.ir.sizes import Size
 from refcomp.ir.types import DType, Shape, TensorType, is_float
 
 
@@ -20,10 +22,12 @@ def common_dtype(*types: TensorType) -> DType:
 def broadcast_shape(*shapes: Shape) -> Shape:
     if len(set(shapes)) == 1:
         return shapes[0]
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise GraphError(f"shapes {' and '.join(map(str, shapes))} do not broadcast") from None
+    result = []
+    for extents in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
+        if len(long := set(extents) - {1}) > 1:
+            raise GraphError(f"shapes {' and '.join(map(str, shapes))} do not broadcast")
+        result.append(long.pop() if long else 1)
+    return tuple(reversed(result))
 
 
 def require_axis(axis: Any, x: TensorType) -> None:
@@ -33,6 +37,13 @@ def require_axis(axis: Any, x: TensorType) -> None:
 def require_ints(name: str, values: Any, count: int, least: int) -> None:
     whole = isinstance(values, tuple) and all(type(n) is int and n >= least for n in values)
     require(whole and len(values) == count, f"{name} must be {count} integers from {least} up")
+
+
+def require_sizes(name: str, values: Any, count: int) -> None:
+    """From 0 up. For a dynamic size that is checked at each call; see `ir/lengths.py`."""
+    if isinstance(values, tuple):
+        values = tuple(0 if isinstance(n, Size) else n for n in values)
+    require_ints(name, values, count, 0)
 
 
 def require_padding(padding: Any, count: int) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from refcomp.ir.graph import Node
-from refcomp.ir.op import Op, register
+from refcomp.ir.op import Op, register, require
 from refcomp.ir.types import Array, TensorType
 from refcomp.ops.rules import require_axis
 
@@ -17,6 +17,7 @@ ARGSORT = "array.argsort"
 
 def _argsort_type(x: TensorType, *, axis: int) -> TensorType:
     require_axis(axis, x)
+    require(type(x.shape[axis]) is int, f"cannot sort along the dynamic axis {x.shape[axis]}")
     return TensorType(x.shape, np.int64)
 
 

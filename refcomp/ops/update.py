@@ -9,7 +9,6 @@ These ops' names have a dot, which a user's op cannot have. So they can never ta
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -61,7 +60,9 @@ def _scatter_type(
         require_axis(axis, x)
         require(index.dtype.kind in "iu", "indices must be integers")
         require(index.ndim == 1 and index.shape == new.shape[:1], "needs an index for each update")
-        require(x.shape[axis] or not new.size, f"axis {axis} is empty, so no index is in range")
+        require(
+            x.shape[axis] != 0 or not new.size, f"axis {axis} is empty, so no index is in range"
+        )
     others = TensorType([n for axis, n in enumerate(x.shape) if axis not in along], x.dtype)
     slice_type(others, start=start, step=step, shape=new.shape[1:])
     if combine is not None:
@@ -96,7 +97,7 @@ def _scatter(
 
 
 def _combinations(node: Node) -> int:
-    return math.prod(node.operands[1].shape) if node.attrs["combine"] else 0
+    return node.operands[1].size if node.attrs["combine"] else 0
 
 
 register(

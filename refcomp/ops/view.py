@@ -2,19 +2,58 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from refcomp.ir.op import Op, no_arithmetic, register, require
+from refcomp.ir.graph import Node
+from refcomp.ir.op import Op, lookup, no_arithmetic, register, require
+from refcomp.ir.sizes import highest, lowest
 from refcomp.ir.types import Array, Shape, TensorType, is_order
-from refcomp.ops.rules import broadcast_shape, require_ints
+from refcomp.ops.rules import broadcast_shape, require_sizes
 
 
 def _reshape_type(x: TensorType, *, shape: Shape) -> TensorType:
     result = TensorType(shape, x.dtype)
-    require(result.size == x.size, f"shape {shape} holds {result.size} elements, not {x.size}")
+    new, old = math.prod(result.shape), math.prod(x.shape)
+    require(new == old, f"shape {shape} holds {new} elements, not {old}")
     return result
+
+
+def regrouped_axes(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+    """The smallest groups of a reshape's axes that hold the same elements. Axes of 1 are left out.
+
+    >>> regrouped_axes((2, 3, 1, 20), (6, 4, 5))
+    [([0, 1], [0]), ([3], [1, 2])]
+    """
+    ends = [
+        {math.prod(shape[: axis + 1]): axis for axis, n in enumerate(shape) if n != 1}
+        for shape in (old, new)
+    ]
+    groups, before, after = [], [*ends[0].values()], [*ends[1].values()]
+    for covered in (covered for covered in ends[0] if covered in ends[1]):
+        merged, split = before.index(ends[0][covered]) + 1, after.index(ends[1][covered]) + 1
+        groups.append((before[:merged], after[:split]))
+        before, after = before[merged:], after[split:]
+    return groups
+
+
+def has_fixed_strides(shape: Shape, axes: list[int]) -> bool:
+    """Whether these axes, taken as one, have no gaps: all but the outermost are of fixed size."""
+    return all(type(shape[axis]) is int for axis in axes[1:])
+
+
+def is_free(node: Node) -> bool:
+    """Whether it is only index arithmetic, which every reader can do for itself.
+
+    Merging `[batch, n]` into `[batch*n]` is not, if `n` is dynamic: it closes the gaps in memory.
+    """
+    if node.op == "reshape" and node.sizes:
+        old, new = node.operands[0].shape, node.result.shape
+        groups = regrouped_axes(old, new)
+        return all(has_fixed_strides(old, a) and has_fixed_strides(new, b) for a, b in groups)
+    return lookup(node.op).family in ("view", "iota")
 
 
 def _transpose_type(x: TensorType, *, perm: tuple[int, ...]) -> TensorType:
@@ -29,13 +68,14 @@ def _broadcast_type(x: TensorType, *, shape: Shape) -> TensorType:
 
 def slice_type(x: TensorType, *, start: Shape, step: tuple[int, ...], shape: Shape) -> TensorType:
     """Along each axis, `shape` elements from `start`, `step` apart."""
-    require_ints("start", start, x.ndim, 0)
-    require_ints("shape", shape, x.ndim, 0)
+    require_sizes("start", start, x.ndim)
+    require_sizes("shape", shape, x.ndim)
     require(len(step) == x.ndim, f"needs {x.ndim} steps")
     for first, stride, count, extent in zip(start, step, shape, x.shape, strict=True):
         require(type(stride) is int and stride != 0, "a step must be an integer other than 0")
         last = first + (count - 1) * stride
-        require(count == 0 or (first < extent and 0 <= last < extent), "it runs off the array")
+        may_fit = min(map(highest, (extent - 1 - first, extent - 1 - last, last))) >= 0
+        require(may_fit or lowest(count) <= 0, "it runs off the array")
     return TensorType(shape, x.dtype)
 
 

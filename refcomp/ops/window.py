@@ -12,6 +12,7 @@ import numpy as np
 from refcomp.ir.graph import Node
 from refcomp.ir.integers import round_up
 from refcomp.ir.op import Op, register, require
+from refcomp.ir.sizes import highest
 from refcomp.ir.types import Array, Shape, TensorType
 from refcomp.ops.dispatch import call
 from refcomp.ops.rules import accumulator, lowest, require_ints, require_padding
@@ -30,7 +31,9 @@ def window_positions(
     positions = []
     for axis, extent in enumerate(x.shape[2:]):
         room = extent + sum(padding[axis]) - ((size[axis] - 1) * dilation[axis] + 1)
-        require(room >= 0, f"the window is larger than the padded input along axis {axis + 2}")
+        require(
+            highest(room) >= 0, f"the window is larger than the padded input along axis {axis + 2}"
+        )
         positions.append(room // stride[axis] + 1)
     return tuple(positions)
 

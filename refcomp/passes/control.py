@@ -24,7 +24,9 @@ import numpy as np
 
 from refcomp.ir import Builder, Graph, Node, TensorType, Value, lookup
 from refcomp.ir.bodies import bodies_of, is_control, splice
+from refcomp.ir.sizes import Size
 from refcomp.ops.control import COND, PROJECT, SCAN, WHILE_LOOP
+from refcomp.ops.iota import IOTA
 from refcomp.ops.update import SCATTER
 from refcomp.passes.dce import eliminate_dead_code
 from refcomp.passes.decompose import decompose
@@ -74,6 +76,9 @@ class _Site:
         zero = self.builder.constant(np.zeros((), type.dtype), f"{name}.zero")
         return self.op(name, "broadcast", zero, shape=type.shape)
 
+    def number(self, size: int | Size) -> int | Value:
+        return size if isinstance(size, int) else self.op("length", IOTA, start=size, shape=())
+
     def body(self, operands: Sequence[Value], names: Sequence[str]) -> tuple[_Site, list[Value]]:
         """A site in a new body, and its inputs."""
         builder = Builder(self.name)
@@ -99,6 +104,8 @@ def _scan(site: _Site, node: Node, operands: list[Value], wanted: Wanted) -> lis
     if length == 0:
         return [*operands[:count], *stacks]
     counter = [site.builder.constant(x, f"{site.name}.start") for x in (np.True_, np.int64(0))]
+    if isinstance(length, Size):
+        counter[0] = site.op(f"{site.name}.any", "greater", site.number(length), 0)
     carried = [*counter, *operands[:count], *stacks]
     names = [x.name for x in step.inputs]
     names = ["again", "trip", *names[:count], *["stack"] * len(stacks), *names[count:]]
@@ -110,7 +117,7 @@ def _scan(site: _Site, node: Node, operands: list[Value], wanted: Wanted) -> lis
     for n, stack in enumerate(inputs[2 + count : len(carried)], count):
         results[n] = _with_row(body, stack, trip, results[n])
     next_trip = body.op("trip.next", "add", trip, 1)
-    again = body.op("again.next", "less", next_trip, length)
+    again = body.op("again.next", "less", next_trip, body.number(length))
     graph = body.builder.build(again, next_trip, *results)
     shifted = {position + 2: name for position, name in wanted.items()}
     return _loop(site, graph, [*carried, *operands[count:]], shifted)[2:]

@@ -10,7 +10,9 @@ import numpy as np
 from refcomp.ir import Builder, Graph, Node, Value, lookup, rewrite
 from refcomp.ir.bodies import enters_bodies, splice
 from refcomp.ir.errors import GraphError
+from refcomp.ir.sizes import Size
 from refcomp.ir.types import Shape
+from refcomp.ops.iota import IOTA
 from refcomp.ops.narrow import is_narrow, needs_widening
 from refcomp.ops.rules import lowest
 from refcomp.ops.sort import ARGSORT
@@ -65,6 +67,10 @@ def inline_kernel(builder: Builder, node: Node) -> Value | None:
 def remove_empty(builder: Builder, node: Node) -> Value | None:
     """After this, no loop has zero iterations."""
     result = node.result
+    if result.size == 0 and result.type.is_dynamic:  # no constant has that type
+        is_plain = node.op == "broadcast" and node.operands[0].data is not None
+        zero = np.zeros((), result.dtype)
+        return None if is_plain else builder.broadcast(zero, shape=result.shape)
     if result.size == 0:
         return builder.constant(np.empty(result.shape, result.dtype))
     family = lookup(node.op).family
@@ -102,12 +108,14 @@ def find_position(builder: Builder, node: Node) -> Value | None:
     if x.dtype.kind == "f":
         hit = builder.bitwise_or(hit, builder.not_equal(x, x))
     positions = _count_up(builder, (x.shape[axis],) + (1,) * (x.ndim - 1 - axis))
-    return builder.min(builder.where(hit, positions, np.int64(x.shape[axis])), **node.attrs)
+    return builder.min(builder.where(hit, positions, np.int64(x.type.capacity[axis])), **node.attrs)
 
 
 def _count_up(builder: Builder, shape: Shape) -> Value:
     """0, 1, 2, ... A long count is the sum of a column of thousands and a row of units."""
     count = shape[0]
+    if isinstance(count, Size):
+        return builder.reshape(builder.op(IOTA, shape=(count,)), shape=shape)
     if count <= MOST_STORED_POSITIONS:
         return builder.constant(np.arange(count, dtype=np.int64).reshape(shape))
     units = np.arange(1024, dtype=np.int64)

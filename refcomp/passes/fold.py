@@ -46,7 +46,7 @@ def fold_constants(graph: Graph) -> Graph:
         nonlocal budget
         if not all(x.data is not None or x in unfolded for x in node.operands):
             return None
-        if node.op in STORED or is_control(node):  # a loop may be long, or endless
+        if node.op in STORED or node.sizes or is_control(node):  # a loop may be long, or endless
             return None
         if node.result.size > sum(operand.size for operand in node.operands) + MOST_GROWTH:
             return None

@@ -21,6 +21,7 @@ from refcomp.ir import Graph, Node, Value, lookup
 from refcomp.ir.bodies import enters_bodies, is_control
 from refcomp.ir.names import Names
 from refcomp.ops.elementwise import STORED
+from refcomp.ops.view import is_free
 from refcomp.passes.in_place import Deadlines
 from refcomp.passes.weights import unpacking
 
@@ -90,7 +91,7 @@ def boundary(node: Node, readers: dict[Group, Read], follows: Node | None) -> st
     (group, read), *others = readers.items()
     if any(len(reader.nodes) >= MOST_OPS for reader in readers):
         return f"the kernel that reads it is full, at {MOST_OPS} ops"
-    if family == "view":
+    if is_free(node):
         return None
     if node.op in STORED:
         return f"it must be stored in the order {node.attrs['order']}"
@@ -156,7 +157,7 @@ def _how_read(node: Node, position: int, group: Group) -> Read:
             return Read.REPEATEDLY
         case "gather" if position == 0:
             return Read.REPEATEDLY | Read.PARTLY
-        case "view" if node.op == "slice" and operand.size != node.result.size:
+        case "view" if node.op == "slice" and operand.shape != node.result.shape:
             return Read.PARTLY
         case "view" if node.op == "reshape":
             return Read.DIRECT if _cuts(operand) <= _cuts(node.result) else Read.MOVED

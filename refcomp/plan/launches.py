@@ -59,6 +59,12 @@ class Plan:
         return straightened(self.graph).nodes
 
     @cached_property
+    def lengths(self) -> tuple[Slot, ...]:
+        """The slots in which a call gives the lengths of its dynamic axes."""
+        used = (slot for launch in self.launches for slot in launch.args)
+        return tuple(dict.fromkeys(slot for slot in used if slot.kind == "length"))
+
+    @cached_property
     def writes(self) -> Mapping[int, int]:
         """From the position of an output to that of the input whose memory it is in."""
         inputs = {slot: position for position, slot in enumerate(self.inputs)}
@@ -95,6 +101,7 @@ def make_plan(
                 launches.append(replace(launch, stream=streams.stream[name], after=after))
                 after = (len(launches) - 1,)
         ends[name] = after
+    launches = _with_lengths(launches)
     ins, outs = (tuple(slots[v] for v in values) for values in (graph.inputs, graph.outputs))
     flow = make_flow(graph, [launch.kernel for launch in launches], slots)
     arena = _arena(launches, flow, planner)
@@ -124,6 +131,13 @@ def _launch(
         scratch = TensorType((tasks * routine.scratch_bytes,), "uint8")
         args.append(Slot(names.fresh(f"{kernel}.scratch"), "temporary", scratch, (0,)))
     return Launch(kernel, routine, tuple(args), tasks)
+
+
+def _with_lengths(launches: list[Launch]) -> list[Launch]:
+    """A routine that depends on dynamic axes is also given their lengths, each in a slot."""
+    sizes = {size for launch in launches for size in launch.routine.lengths}
+    slots = {n: Slot(str(n), "length", TensorType((), "int64"), (), length=n) for n in sizes}
+    return [replace(x, args=(*x.args, *(slots[n] for n in x.routine.lengths))) for x in launches]
 
 
 def _arena(launches: list[Launch], flow: Flow, planner: Callable[..., Arena]) -> Arena:

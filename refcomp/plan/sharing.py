@@ -19,7 +19,7 @@ from typing import Any
 
 from refcomp.loops.emit.routine import Routine
 from refcomp.loops.index import Index, Var
-from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Prefetch
+from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Number, Prefetch
 from refcomp.loops.statements import For, If, Local, Statements, Store, map_stores
 
 
@@ -59,10 +59,11 @@ def _share(family: list[_Outline]) -> list[Borrowed]:
     if len(groups) > len(buffers):
         body = _with_buffers(routine, [aliases[motion] for motion in motions])
         routine = replace(routine, body=body, buffers=tuple(aliases.values()))
-    scratch = [(len(buffers), 0)] if routine.scratch_bytes else []
+    others = bool(routine.scratch_bytes) + len(routine.lengths)
+    unmoved = [(len(buffers) + n, 0) for n in range(others)]
     sizes = [buffer.type.dtype.itemsize for buffer in buffers]
     return [
-        Borrowed(routine, (*((at, motion[n] * sizes[at]) for at, motion in groups), *scratch))
+        Borrowed(routine, (*((at, motion[n] * sizes[at]) for at, motion in groups), *unmoved))
         for n in range(len(family))
     ]
 
@@ -89,7 +90,7 @@ class _Outline:
         self.routine = routine
         self.accesses: list[tuple[int, int]] = []
         """Each access to an argument: the argument's position, and the constant in the offset."""
-        self._numbers: dict[Hashable, int] = {}
+        self._numbers: dict[Hashable, int] = {size: n for n, size in enumerate(routine.lengths)}
         dtypes = tuple(buffer.type.dtype for buffer in routine.buffers)
         body = self._statements(routine.body)
         written = [offset for at, offset in self.accesses if at == len(dtypes) - 1]
@@ -100,7 +101,7 @@ class _Outline:
 
     def _terms(self, index: Index) -> tuple[Any, ...]:
         return tuple(
-            ((self._number(x.name), x.extent), factor)
+            ((self._number(x.name if x.length is None else x.length), x.extent), factor)
             if isinstance(x, Var)
             else ((self._indices([x.of]), x.operator, x.by), factor)
             for x, factor in index.terms
@@ -146,6 +147,8 @@ class _Outline:
                 return self._indices(conditions)
             case Check(_, arg, message):
                 return self._number(arg), self.routine.failures.index(message)
+            case Number(_, number):
+                return self._indices([number])
             case Lookup(_, arg, extent):
                 return self._number(arg), extent
         raise TypeError(f"{instruction} is not an instruction")

@@ -9,11 +9,12 @@ from typing import Literal, TypeAlias
 from refcomp.ir import Graph, TensorType, Value
 from refcomp.ir.bodies import bodies_of
 from refcomp.ir.errors import GraphError
+from refcomp.ir.sizes import Size
 from refcomp.ir.types import Array, Order
 from refcomp.loops import Nest
 from refcomp.ops.control import PROJECT
 
-Kind: TypeAlias = Literal["input", "output", "constant", "packed", "temporary"]
+Kind: TypeAlias = Literal["input", "output", "constant", "packed", "temporary", "length"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Slot:
     type: TensorType
     order: Order
     data: Array | None = None  # of a constant
+    length: Size | None = None  # the one that it holds, if that is its kind
 
 
 def assign_slots(graph: Graph, nests: Mapping[str, Nest]) -> dict[Value, Slot]:

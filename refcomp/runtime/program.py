@@ -10,7 +10,7 @@ import numpy as np
 
 from refcomp.codegen.kernels import Function, joined_source, source_of_kernel
 from refcomp.events import LISTENERS, announce
-from refcomp.ir import Graph
+from refcomp.ir import Graph, TensorType
 from refcomp.ir.errors import InputError, OutOfRange
 from refcomp.ir.inputs import bind_inputs
 from refcomp.ir.types import Array, inverse, row_major
@@ -84,7 +84,7 @@ class Program:
     def __call__(self, *inputs: Any, out: Any = None) -> Any:
         """Inputs are arrays in order, or one mapping by name. One in another order is copied."""
         arrays = list(inputs) if self._can_take(inputs) else self._converted(inputs)
-        given = None if out is None else self._checked_out(out)
+        given = None if out is None else self._checked_out(out, self.graph.outputs)
         if given is None:
             results = [make() for make in self._makers]
         else:
@@ -93,12 +93,24 @@ class Program:
             targets = writes.writable_arrays(self.plan, inputs)
             for output, position in self._writes.items():
                 results[output] = arrays[position]
+        self._run(arrays + results)
+        if self._writes:
+            writes.write_back(targets, results)
+        if given is not None:
+            for wanted, result in zip(given, results, strict=True):
+                if wanted is not result:
+                    wanted[...] = result
+            results = given
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _run(self, arrays: Sequence[Array]) -> None:
+        """Walk the plan, with an array for each of its inputs and outputs."""
         try:
             workspace = self._idle.pop()  # atomic, so no two calls get the same one
         except IndexError:
             workspace = self._workspace(self.plan.launches, self._fixed, self.plan.arena)
         try:
-            for position, array in enumerate(arrays + results):
+            for position, array in enumerate(arrays):
                 workspace.arrays[position] = id(array)
             if LISTENERS:
                 started = perf_counter()
@@ -112,14 +124,6 @@ class Program:
                 raise _failure(self.plan.launches, workspace)
         finally:
             self._idle.append(workspace)
-        if self._writes:
-            writes.write_back(targets, results)
-        if given is not None:
-            for wanted, result in zip(given, results, strict=True):
-                if wanted is not result:
-                    wanted[...] = result
-            results = given
-        return results[0] if len(results) == 1 else tuple(results)
 
     def __repr__(self) -> str:
         return f"<Program {self.graph.name}: {len(self.plan.kernels)} kernels>"
@@ -148,16 +152,16 @@ class Program:
         arrays = bind_inputs(self.graph.inputs, inputs)
         return [_in_order(a, slot) for a, slot in zip(arrays, self.plan.inputs, strict=True)]
 
-    def _checked_out(self, out: Any) -> list[Array]:
+    def _checked_out(self, out: Any, types: Sequence[Any]) -> list[Array]:
         given = list(out) if isinstance(out, tuple | list) else [out]
         if len(given) != len(self.plan.outputs):
             raise InputError(f"out has {len(given)} arrays for {len(self.plan.outputs)} results")
-        for array, name, slot in zip(
-            given, self.graph.output_names, self.plan.outputs, strict=True
-        ):
+        for array, name, wanted in zip(given, self.graph.output_names, types, strict=True):
             fits = isinstance(array, np.ndarray) and array.flags.writeable
-            if not fits or (array.shape, array.dtype) != (slot.type.shape, slot.type.dtype):
-                raise InputError(f"out for {name} must be a writable NumPy array of {slot.type}")
+            if not fits or (array.shape, array.dtype) != (wanted.shape, wanted.dtype):
+                raise InputError(
+                    f"out for {name} must be a writable NumPy array of {TensorType.of(wanted)}"
+                )
         return given
 
     def _writable(self, given: Sequence[Array], inputs: Sequence[Array]) -> list[Array]:
@@ -171,7 +175,7 @@ class Program:
     def _workspace(
         self, launches: Sequence[Launch], fixed: Mapping[Slot, Array], arena: Arena
     ) -> Workspace:
-        passed = self.plan.inputs + self.plan.outputs
+        passed = self.plan.inputs + self.plan.outputs + self.plan.lengths
         flags = self._trips.flags if self._trips else ()
         return Workspace(launches, self._addresses, fixed, passed, arena, self._workers, flags)
 

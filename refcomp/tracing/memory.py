@@ -14,6 +14,7 @@ from typing import Any
 
 from refcomp.ir import Value
 from refcomp.ir.builder import source_line, user_frame
+from refcomp.ir.sizes import capacity
 from refcomp.ir.types import Order, Shape, row_major, strides_of
 from refcomp.tracing.recording import Recording, current, refuse
 
@@ -45,7 +46,7 @@ class Region:
         return replace(self, shape=shape, strides=strides)
 
     def broadcast(self, shape: Shape) -> Region:
-        kept = [s if n > 1 else 0 for n, s in zip(self.shape, self.strides, strict=True)]
+        kept = [s if capacity(n) > 1 else 0 for n, s in zip(self.shape, self.strides, strict=True)]
         return replace(self, shape=shape, strides=(0,) * (len(shape) - len(kept)) + tuple(kept))
 
     def diagonal(self, first: int, second: int) -> Region:
@@ -69,7 +70,7 @@ class Region:
         runs, strides = self._runs(), []
         left, stride = 1, 0
         for extent in reversed(shape):
-            if left == 1 and extent > 1:
+            if left == 1 and capacity(extent) > 1:
                 left, stride = runs.pop()
             if left % extent:
                 return None
@@ -85,7 +86,7 @@ class Region:
         """The extents and strides, with neighbours merged where one continues the other."""
         runs: list[tuple[int, int]] = []
         for extent, stride in zip(self.shape, self.strides, strict=True):
-            if extent > 1:
+            if capacity(extent) > 1:
                 continues = runs and runs[-1][1] == extent * stride
                 runs.append((runs.pop()[0] * extent if continues else extent, stride))
         return runs
@@ -103,7 +104,7 @@ class Memory:
         """Its name, if the caller will see a write."""
         self.order: Order | None = None
         """The order in which NumPy would store it, with no gaps. None if that is not certain."""
-        if sum(extent > 1 for extent in value.shape) < 2:
+        if sum(capacity(extent) > 1 for extent in value.shape) < 2:
             self.order = row_major(value.ndim)
         self.doubt: Doubt | None = None
 
@@ -114,7 +115,7 @@ class Memory:
 
     @property
     def whole(self) -> Region:
-        return Region(self.value.shape, strides_of(self.value.shape, self.assumed_order))
+        return Region(self.value.shape, strides_of(self.value.type.capacity, self.assumed_order))
 
     def may_be_part_of(self, base: Memory) -> None:
         base.doubt = base.doubt or Doubt(base)

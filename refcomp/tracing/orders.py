@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.ir.sizes import capacity
 from refcomp.ir.types import Array, Order, Shape, order_of, row_major
 from refcomp.tracing.memory import Region
 
@@ -72,12 +73,14 @@ def named_order(name: Any, region: Region | None, ndim: int) -> Order | None:
 
 def _walked(region: Region) -> list[int]:
     """The axes that move through memory, outermost first."""
-    axes = [n for n, extent in enumerate(region.shape) if extent > 1 and region.strides[n]]
+    axes = [
+        n for n, extent in enumerate(region.shape) if capacity(extent) > 1 and region.strides[n]
+    ]
     return sorted(axes, key=lambda axis: -abs(region.strides[axis]))
 
 
 def _long_axes(region: Region) -> int:
-    return sum(extent > 1 for extent in region.shape)
+    return sum(capacity(extent) > 1 for extent in region.shape)
 
 
 def _has_an_order(region: Region) -> bool:

@@ -20,7 +20,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from refcomp.ir import Value
 from refcomp.ir.builder import source_line, user_frame, warn
 from refcomp.ir.errors import TraceError, Unsupported
+from refcomp.ir.sizes import Size, capacity
 from refcomp.ir.types import ALL_DTYPES, Array, DType, Order, Shape, row_major
+from refcomp.ops.iota import IOTA
 from refcomp.tracing.advice import COMPOSE, NO_ARRAY, NO_DESTINATION, NO_NUMBER, NO_TRUTH
 from refcomp.tracing.known import known_value
 from refcomp.tracing.memory import CLOCK, Forwarded, Memory, Region
@@ -398,7 +400,7 @@ def _as_numpys(result: Any, function: str, arguments: list[Any], began: int) -> 
         return result
     if not result.ndim:
         return result
-    if sum(extent > 1 for extent in result.shape) < 2:
+    if sum(capacity(extent) > 1 for extent in result.shape) < 2:
         return result.stored_in(row_major(result.ndim))
     parts = [x for item in arguments for x in (item if type(item) in (list, tuple) else [item])]
     operands = [strides_in_numpy(x) for x in parts if isinstance(x, Tracer | np.ndarray)]
@@ -409,7 +411,7 @@ def strides_in_numpy(x: Tracer | Array) -> Region | None:
     """None if they are not certain, and could decide the order of a result."""
     if not isinstance(x, Tracer):
         return Region(x.shape, x.strides)
-    certain = x.memory.order is not None or sum(extent > 1 for extent in x.shape) < 2
+    certain = x.memory.order is not None or sum(capacity(extent) > 1 for extent in x.shape) < 2
     return x.region if certain else None
 
 
@@ -435,6 +437,10 @@ def lift(x: Any) -> Tracer:
     """Anything array-like as a tracer of the active trace."""
     if isinstance(x, Tracer):
         return x
+    if isinstance(x, Size):  # it acts as a Python int would
+        number = emit(IOTA, start=x, shape=())
+        number.is_weak = True
+        return number
     if is_traced(x):
         stacked: Tracer = HANDLERS[np.stack](x)
         return stacked.stored_in(row_major(stacked.ndim))

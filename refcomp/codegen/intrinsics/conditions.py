@@ -30,6 +30,22 @@ def not_negative(context: Any, first: Any, lanes: Any = None, stride: Any = None
     return result(types.int64, given(lanes), given(stride)), lower
 
 
+@literally
+def count_from(context: Any, first: Any, lanes: Any = None, stride: Any = None) -> Any:
+    """For each lane n, the int64 `first + n * stride`."""
+    result, apart = Vector(np.dtype(np.int64), number(lanes)), number(stride)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        parts = []
+        for start, _, size in result.pieces:
+            spread = assemble(builder, [args[0]], result.element).pick([0] * size)
+            steps = ir.VectorType(I64, size)([(start + n) * apart for n in range(size)])
+            parts.append(spread + spread.like(steps))
+        return result.put_together(builder, parts)
+
+    return result(types.int64, given(lanes), given(stride)), lower
+
+
 def _hidden(builder: Any, integer: Any) -> Any:
     """The same integer, passed through empty assembly so that LLVM cannot know its value.
 

@@ -136,6 +136,48 @@ def store(
     return types.none(base, types.int64, value, given(lanes), given(stride)), lower
 
 
+@literally
+def store_where(
+    context: Any, mask: Any, base: Any, offset: Any, value: Any, lanes: Any, stride: Any
+) -> Any:
+    """As `store`, but a lane whose mask is false touches no memory."""
+    written, apart = Vector(_stored(value.element), number(lanes)), number(stride)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        masks, parts = (x.take_apart(builder, args[n], written) for x, n in ((mask, 0), (value, 3)))
+        for (start, count, _), active, part in zip(written.pieces, masks, parts, strict=True):
+            first = builder.gep(args[1], [builder.add(args[2], I64(start * apart))])
+            part = converted(part, written.element).resized(count)
+            _write_piece(builder, first, part, apart, active)
+        return context.get_dummy_value()
+
+    return types.none(mask, base, types.int64, value, lanes, stride), lower
+
+
+def _write_piece(builder: Any, first: Any, part: Lanes, stride: int, mask: Lanes) -> None:
+    align = part.dtype.itemsize
+    if stride != 1 or part.count == 1:
+        harmless = _stack(builder, part.value.type.element)
+        for n in range(part.count):
+            place = builder.select(mask.lane(n), builder.gep(first, [I64(n * stride)]), harmless)
+            builder.store(part.lane(n), place, align=align)
+        return
+    name = f"llvm.masked.store.v{part.count}{'f' if part.dtype.kind == 'f' else 'i'}{8 * align}.p0"
+    first = builder.bitcast(first, part.value.type.as_pointer())
+    args = [part.value, first, I32(align), mask.resized(part.count).value]
+    call(builder, name, ir.VoidType(), args)
+
+
+@intrinsic
+def length_at(context: Any, address: Any) -> Any:
+    """The length of a dynamic axis, as a plain integer."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(builder.inttoptr(args[0], I64.as_pointer()))
+
+    return types.int64(types.int64), lower
+
+
 @intrinsic
 def prefetch(context: Any, base: Any, offset: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -47,3 +47,5 @@ class Heuristics:
     """The side of the squares in which a transposed operand is read."""
     strip: int = 512
     """Elements of a row that is too long to keep whole in the cache."""
+    dynamic_block_rows: int = 16
+    """In a matmul's block, if threads must share rows whose number is not known."""

@@ -48,6 +48,7 @@ from refcomp.loops.stage import Load, Stage, find_loop
 
 FEW_TOTALS = 4  # totals, or vectors of them: fewer are not enough to share among threads
 NEAR = 4  # elements; lanes that are this close still come from the same few cache lines
+TERMS_IN_A_TURN = 1024  # of a partial total along a dynamic axis
 LEAST_SQUARE_SIDE = 8
 LEAST_SQUARES = 4  # an array of fewer stays in the cache whichever way it is read
 
@@ -288,7 +289,12 @@ def in_partial_totals(scheduler: Scheduler, loops: Loops, choices: MemoryBoundCh
     loop, width = loops.reducing[0], choices.width.value
     terms = scheduler.extent(loop)
     size = even_size(terms, ceil_div(terms, scheduler.heuristics.partial_totals))
-    (piece,), _ = scheduler.split(loop, round_up(size, width) if size > width else size)
+    if scheduler.is_dynamic(loop):  # the pieces take turns, so that each has a share at any length
+        turn = ceil_div(TERMS_IN_A_TURN, scheduler.extent(*loops.reducing[1:]))
+        (turns,), _ = scheduler.split(loop, min(turn, size))
+        _, piece = scheduler.split(turns, scheduler.heuristics.partial_totals)
+    else:
+        (piece,), _ = scheduler.split(loop, round_up(size, width) if size > width else size)
     scheduler.nest = scheduler.nest.rfactor(piece)
     partial, _ = find_loop(scheduler.nest.stages, piece)
     scheduler.reorder(piece, *(x.name for x in partial.loops if x.name != piece))

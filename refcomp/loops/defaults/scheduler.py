@@ -16,8 +16,9 @@ from refcomp.loops.defaults.heuristics import Heuristics
 from refcomp.loops.defaults.producers import unplaced_producers
 from refcomp.loops.history import Choice
 from refcomp.loops.index import Index, unflatten
+from refcomp.loops.lengths import is_dynamic, without_quotient
 from refcomp.loops.nest import Nest
-from refcomp.loops.stage import Load, Stage, find_loop, find_stage
+from refcomp.loops.stage import Load, Number, Stage, find_loop, find_stage
 from refcomp.loops.steps.storage import reads_of
 from refcomp.loops.target import Target
 
@@ -44,6 +45,9 @@ class Scheduler:
     def extent(self, *loops: str) -> int:
         """The iterations of these loops together."""
         return math.prod(self.nest.loop(loop).extent for loop in loops)
+
+    def is_dynamic(self, loop: str) -> bool:
+        return is_dynamic(find_loop(self.nest.stages, loop)[0], loop)
 
     def producers(self, stage: Stage) -> list[Stage]:
         return unplaced_producers(self.nest.stages, stage)
@@ -141,6 +145,8 @@ class Scheduler:
         accesses = [trial.buffer.offset(trial.index)]
         for load in trial.loads:
             accesses += [load.offset, *load.mask]
+        accesses += [x.index for x in trial.code if isinstance(x, Number)]
+        accesses += [without_quotient(guard) for guard in trial.guards if guard.lengths]
         return all(index.stride("") is not None for index in accesses)
 
     def parallelise(self, loops: Sequence[str]) -> list[str]:
@@ -149,6 +155,9 @@ class Scheduler:
         count = 0
         while count < len(loops) and self.extent(*loops[:count]) < enough:
             count += 1
+        if any(map(self.is_dynamic, loops[1:count])):  # fused, its gaps would count as work
+            self.nest = self.nest.parallel(max(loops[:count], key=self.extent))
+            return list(loops)
         fused = self.fuse(loops[:count], "piece")
         for loop in fused:
             self.nest = self.nest.parallel(loop)

@@ -50,16 +50,18 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from refcomp.ir.integers import ceil_div
+from refcomp.ir.integers import ceil_div, round_up
 from refcomp.loops.defaults.micro_kernel import best_tile, registers_needed
 from refcomp.loops.defaults.operands import loads_behind, split_at_blocks
 from refcomp.loops.defaults.producers import shared_loops
 from refcomp.loops.defaults.scheduler import Scheduler, distance, reduction_loops, spatial_loops
 from refcomp.loops.history import Choice
 from refcomp.loops.index import Part
+from refcomp.loops.lengths import is_dynamic
 from refcomp.loops.stage import Load, Lookup, Stage
 
 Packing: TypeAlias = Literal["whole", "strip", "none"]
+MOST_IMBALANCE = 1.2  # the busiest thread's share of a loop, over the mean
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,8 @@ def as_product(stage: Stage) -> Product | None:
         return None  # such as a matrix times a vector, which memory limits
     batch = [loop for loop in others if loop in panel.names]
     rows = [loop for loop in others if loop not in panel.names]
+    while any(is_dynamic(stage, loop) for loop in rows[1:]):  # a tile cannot span their gaps
+        batch.append(rows.pop(0))
     terms = sorted(reduction_loops(stage), key=lambda loop: -distance(broadcast, loop))
     return Product(stage, broadcast, panel, batch, rows, column, terms, scales)
 
@@ -201,7 +205,24 @@ def _choose_tiles_per_block(
         reason = "all the rows fit in one block"
     else:
         reason = f"{ceil_div(tiles, size):,} blocks leave the busiest thread the least to do"
+    if threads > 1 and any(map(scheduler.is_dynamic, product.rows)):
+        size, reason = largest, "the rows are dynamic, so threads share another loop"
+        if not _shared_evenly(scheduler, product, width):
+            size = min(size, ceil_div(scheduler.heuristics.dynamic_block_rows, height))
+            reason = "the rows are dynamic, and small blocks are shared evenly at any length"
     return scheduler.choose(product.stage, "tiles_per_block", size, reason)
+
+
+def _shared_evenly(scheduler: Scheduler, product: Product, width: int) -> str | None:
+    """A loop of fixed size that keeps all threads busy, however few rows there are."""
+    loops = {loop: scheduler.extent(loop) for loop in product.batch}
+    if not _hosts_producers(scheduler, product.stage):
+        loops[product.column] = ceil_div(scheduler.extent(product.column), width)
+    for loop, count in reversed(loops.items()):
+        is_even = round_up(count, scheduler.target.threads) <= MOST_IMBALANCE * count
+        if is_even and not scheduler.is_dynamic(loop):
+            return loop
+    return None
 
 
 def _choose_packing(
@@ -255,6 +276,8 @@ def apply_tiles(scheduler: Scheduler, product: Product, choices: TileChoices) ->
     name, batch, panel = product.stage.name, product.batch, product.panel
     (height, width), peel = choices.tile.value, choices.peel.value
     hosts = _hosts_producers(scheduler, product.stage)
+    dynamic_rows = any(map(scheduler.is_dynamic, product.rows))
+    even = _shared_evenly(scheduler, product, width) if dynamic_rows else None
 
     # Columns: strips of one tile's width. A copy that is made now is laid out strip by strip.
     strips, vector = scheduler.split(product.column, width, peel)
@@ -278,7 +301,9 @@ def apply_tiles(scheduler: Scheduler, product: Product, choices: TileChoices) ->
 
     # Threads share the outer loops. A block that computes its own operand keeps all its strips.
     outer = [*batch, *blocks] if hosts else [*batch, *blocks, *strips]
-    if choices.parallel.value:
+    if choices.parallel.value and dynamic_rows:
+        scheduler.parallelise(strips if even == product.column else [even] if even else blocks)
+    elif choices.parallel.value:
         outer = scheduler.parallelise(outer)
     if hosts:
         scheduler.sites.update(outer)

@@ -20,7 +20,7 @@ from refcomp.loops.emit.expand import expand
 from refcomp.loops.emit.registers import register_tile
 from refcomp.loops.emit.routine import routines
 from refcomp.loops.index import Index
-from refcomp.loops.stage import Apply, Buffer, Const, Inside, Load, Loop, Stages
+from refcomp.loops.stage import Apply, Buffer, Const, Inside, Load, Loop, Number, Stages
 from refcomp.loops.statements import For, If, Local, Statements, Store, stores
 from refcomp.loops.target import Target
 
@@ -198,6 +198,9 @@ class _Counter:
                         self.loads += move(buffer, instruction.offset)
                 case Const(name, value):
                     numbers[name] = repr(value)
+                case Number(name, number):
+                    varying |= {name} if lane in number.names else set()
+                    numbers[name] = number
                 case Inside(name, conditions):
                     varying |= {name} if any(lane in c.names for c in conditions) else set()
                     numbers[name] = conditions

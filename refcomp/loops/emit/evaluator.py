@@ -14,10 +14,12 @@ import numpy as np
 
 from refcomp.ir import lookup
 from refcomp.ir.errors import OutOfRange, ScheduleError
+from refcomp.ir.sizes import Lengths, Size, at
 from refcomp.ir.types import Array, inverse, is_float
 from refcomp.loops.emit.phases import phases
 from refcomp.loops.index import Index
-from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Stages
+from refcomp.loops.lengths import lengths_in
+from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Number, Stages
 from refcomp.loops.statements import For, If, Local, Sort, Statements, Store
 
 MOST_STORES = 5_000_000  # about a minute
@@ -28,10 +30,14 @@ class Race(ScheduleError):
     """Two iterations of a parallel loop touch one element, and at least one of them writes it."""
 
 
-def evaluate(stages: Stages, inputs: Mapping[Buffer, Array], output: Buffer) -> Array:
+def evaluate(
+    stages: Stages, inputs: Mapping[Buffer, Array], output: Buffer, lengths: Lengths | None = None
+) -> Array:
+    lengths = lengths or {}
     machine = _Machine({**inputs, output: _unwritten(output)})
     with np.errstate(all="ignore"):
         for stage, statements in phases(stages):
+            machine.point.update((size, at(size, lengths)) for size in lengths_in(statements))
             old = stage.buffer.overwrites
             if old is None:
                 machine.memory[stage.buffer] = _unwritten(stage.buffer)
@@ -39,7 +45,9 @@ def evaluate(stages: Stages, inputs: Mapping[Buffer, Array], output: Buffer) -> 
                 machine.memory[stage.buffer] = machine.memory[old] = machine.memory[old].copy("K")
             machine.touched.clear()  # every task of a phase ends before the next phase starts
             machine.run(statements)
-    return machine.memory[output]
+    shape = (output.value or output.type).shape
+    result: Array = machine.array(output)[(..., *(slice(at(size, lengths)) for size in shape))]
+    return result
 
 
 def _unwritten(buffer: Buffer) -> Array:
@@ -53,7 +61,7 @@ def _unwritten(buffer: Buffer) -> Array:
 class _Machine:
     def __init__(self, memory: dict[Buffer, Array]) -> None:
         self.memory = memory
-        self.point: dict[str, int] = {}
+        self.point: dict[str | Size, int] = {}
         self.parallel: str | None = None
         self.private: set[Buffer] = set()
         self.touched: dict[Cell, tuple[int, bool]] = {}
@@ -100,6 +108,8 @@ class _Machine:
                     known[name] = buffer.type.dtype.type(0)
                 case Const(name, value):
                     known[name] = value
+                case Number(name, number):
+                    known[name] = np.int64(number.at(self.point))
                 case Inside(name, conditions):
                     known[name] = np.bool_(self.holds(conditions))
                 case Apply(name, "cast", (arg,), dtype):
@@ -124,7 +134,8 @@ class _Machine:
 
     def cell(self, buffer: Buffer, index: tuple[Index, ...], writes: bool) -> tuple[int, ...]:
         cell = tuple(part.at(self.point) for part in index)
-        if not all(0 <= n < extent for n, extent in zip(cell, buffer.type.shape, strict=True)):
+        shape = self.array(buffer).shape  # an input's may be less than its capacity
+        if not all(0 <= n < extent for n, extent in zip(cell, shape, strict=True)):
             raise ScheduleError(
                 f"{buffer.name}{list(cell)} is outside {buffer.type}, at {self.point}"
             )

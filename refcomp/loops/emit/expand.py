@@ -78,10 +78,23 @@ class _Scope:
     """The serial and parallel loops around it. Their variables have values when it runs."""
     peels: int = 0
     """How many times peeling has already copied it."""
+    known: Conditions = ()
+    """Conditions on lengths that hold there."""
+    masked: frozenset[Index] = frozenset()
+    """The outer parts of the guards that it keeps as masks, being the tail of a dynamic axis."""
+
+    def knowing(self, conditions: Conditions) -> _Scope:
+        return replace(self, known=(*self.known, *(c for c in conditions if c.lengths)))
+
+    def undecided(self, conditions: Conditions) -> Conditions:
+        return tuple(c for c in conditions if all((c - k).lowest < 0 for k in self.known))
+
+    def rules_out(self, conditions: Conditions) -> bool:
+        return any((c + k).highest < 0 for c in conditions for k in self.known)
 
 
 def expand(statements: Statements) -> Statements:
-    """The same stores in the same order, with no guard and no unrolled loop."""
+    """The same stores in the same order, with no unrolled loop, and no guard but for masks."""
     return _expand_all(statements, _Scope())
 
 
@@ -105,11 +118,11 @@ def _expand(statement: Statement, scope: _Scope) -> Statements:
         return (statement,)
     if isinstance(statement, For) and is_too_wide(statement.loop):
         return _expand(in_chunks(statement), scope)
-    if guard := find_peeled_guard(statement, live, scope.loops):
+    if guard := find_peeled_guard(statement, live, scope.loops, scope.masked):
         expanded: Statements = ()
         for version in peel(statement, guard, scope.peels):
-            body = _expand_all(version.body, replace(scope, peels=version.peels))
-            expanded += _if(version.conditions, body)
+            inner = replace(scope, peels=version.peels, masked=scope.masked | version.masked)
+            expanded += _under(version.conditions, version.body, inner)
         return expanded
     if isinstance(statement, If | Local):
         return (replace(statement, body=_expand_all(statement.body, scope)),)
@@ -128,7 +141,7 @@ def _may_run(store: Store) -> bool:
 
 def _unswitch(statement: Statement, invariant: Conditions, scope: _Scope) -> Statements:
     """Test the guards once, around the statement, instead of at each store inside it."""
-    return _if(invariant, _expand_all(_without(invariant, (statement,)), scope))
+    return _under(invariant, _without(invariant, (statement,)), scope)
 
 
 def _unroll(statement: For, scope: _Scope) -> Statements:
@@ -149,9 +162,9 @@ def _tighten(statement: For, common: Conditions, scope: _Scope) -> For:
     loop = statement.loop
     inside = replace(scope, loops=scope.loops | {loop.name})
     # A reduction repeats its spatial loops, to initialise, update and finish its totals. A task
-    # must get the same slice of a parallel one each time, so that bound is left alone.
+    # must get the same slice of a parallel one each time, so only a length may change that bound.
     if loop.kind == "parallel":
-        return For(loop, _expand_all(statement.body, inside))
+        common = tuple(guard for guard in common if guard.lengths and guard.names == {loop.name})
     limits, stops = [], []
     for guard in common:
         stride = guard.stride(loop.name)
@@ -159,11 +172,16 @@ def _tighten(statement: For, common: Conditions, scope: _Scope) -> For:
             rest = guard.substitute({loop.name: Index()})
             limits.append(guard)
             stops.append(rest // -stride + 1)
-    body = _expand_all(_without(tuple(limits), statement.body), inside)
-    return For(replace(loop, kind="serial"), body, tuple(stops))
+    body = _expand_all(_without(tuple(limits), statement.body), inside.knowing(tuple(limits)))
+    return For(replace(loop, kind="serial") if loop.kind == "vector" else loop, body, tuple(stops))
 
 
-def _if(conditions: Conditions, body: Statements) -> Statements:
+def _under(conditions: Conditions, statements: Statements, scope: _Scope) -> Statements:
+    """The statements, expanded, in an `if` on whichever conditions are still in doubt."""
+    if scope.rules_out(conditions):
+        return ()
+    body = _expand_all(statements, scope.knowing(conditions))
+    conditions = scope.undecided(conditions)
     return (If(conditions, body),) if conditions and body else body
 
 

@@ -66,10 +66,11 @@ class Version(NamedTuple):
     conditions: Conditions
     body: Statements
     peels: int  # how many times it has been copied in all
+    masked: frozenset[Index] = frozenset()  # the outer part of a guard that it keeps, as a mask
 
 
 def find_peeled_guard(
-    statement: Statement, live: Sequence[Store], around: frozenset[str]
+    statement: Statement, live: Sequence[Store], around: frozenset[str], masked: frozenset[Index]
 ) -> PeeledGuard | None:
     """A guard that joins loops around the statement to vector or unrolled loops inside it."""
     loops = [each.loop for each in walk((statement,)) if isinstance(each, For)]
@@ -77,7 +78,7 @@ def find_peeled_guard(
     for store in live:
         for guard in store.guards:
             outer, inner = guard.partition(around)
-            if outer.terms and inner.terms and inner.names <= fixed.keys():
+            if outer.terms and inner.terms and inner.names <= fixed.keys() and outer not in masked:
                 wanted = all(fixed[name].peeled for name in inner.names)
                 return PeeledGuard(outer, inner, around, wanted)
     return None
@@ -95,9 +96,12 @@ def peel(statement: Statement, guard: PeeledGuard, peels: int) -> Iterator[Versi
     if len(tails) == 1 and guard.wanted and peels < MOST_PEELS:
         tail = _knowing(statement, guard, tails[0], tails[0])
         yield Version(within(outer, tails[0], tails[0] + 1), tail, peels + 1)
-    elif tails:  # tails of several lengths share serial loops, whose bounds are tightened
+    elif tails:  # tails of several lengths share one version
         conditions = within(outer, guard.some_pass_from, guard.all_pass_from)
-        yield Version(conditions, _as_serial((statement,)), peels)
+        if outer.lengths:  # it may be most of the work, so it stays in vectors, with masks
+            yield Version(conditions, (statement,), peels + 1, frozenset([outer]))
+        else:  # serial loops, whose bounds are tightened
+            yield Version(conditions, _as_serial((statement,)), peels)
 
     if outer.lowest < guard.some_pass_from:  # the stores that lack this guard must still run
         rest = _knowing(statement, guard, outer.lowest, guard.some_pass_from - 1)

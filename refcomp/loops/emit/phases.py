@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from refcomp.ir.names import Names
 from refcomp.loops.emit.accumulators import write_reduction
 from refcomp.loops.emit.sorting import write_sort
-from refcomp.loops.stage import Loop, Stage, Stages, names_in
+from refcomp.loops.lengths import skipping_idle_iterations
+from refcomp.loops.stage import Loop, Stage, Stages, loops_down_to, names_in
 from refcomp.loops.statements import For, Local, Statements, Store
 
 
@@ -28,6 +29,10 @@ class _Writer:
     names: Names
 
     def write(self, stage: Stage) -> Statements:
+        around = [loop.name for loop in loops_down_to(self.stages, stage.inside)]
+        return skipping_idle_iterations(stage, self.statements_of(stage), around)
+
+    def statements_of(self, stage: Stage) -> Statements:
         if stage.reduction:
             write = write_sort if stage.sorts else write_reduction
             return write(stage, stage.reduction, self.names, self.in_loops)

@@ -8,7 +8,18 @@ from collections.abc import Iterator, Sequence
 from refcomp.loops.emit.expand import expand
 from refcomp.loops.emit.phases import phases
 from refcomp.loops.index import Index
-from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Load, Lookup, Prefetch, Stages
+from refcomp.loops.stage import (
+    Apply,
+    Buffer,
+    Check,
+    Const,
+    Inside,
+    Load,
+    Lookup,
+    Number,
+    Prefetch,
+    Stages,
+)
 from refcomp.loops.statements import For, If, Local, Sort, Statements, Store
 
 INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
@@ -47,12 +58,13 @@ def print_statements(statements: Statements) -> Iterator[str]:
                 yield from _print_store(statement)
 
 
-def comparison(condition: Index) -> tuple[Index, str, int]:
+def comparison(condition: Index) -> tuple[Index, str, Index]:
     """`condition >= 0`, turned round to read as people write it."""
-    variable = condition - condition.constant
-    if all(factor < 0 for _, factor in condition.terms):
-        return variable * -1, "<", condition.constant + 1
-    return variable, ">=", -condition.constant
+    variable = Index(condition.partition(set())[1].terms or condition.terms)
+    bound = condition - variable  # a number, and perhaps lengths
+    if all(factor < 0 for _, factor in variable.terms):
+        return variable * -1, "<", bound + 1
+    return variable, ">=", bound * -1
 
 
 def _all(conditions: Sequence[Index]) -> str:
@@ -92,6 +104,8 @@ def _print_store(store: Store) -> Iterator[str]:
                 text = _element(buffer, index)
             case Const(_, value):
                 text = str(value)
+            case Number(_, number):
+                text = f"int64({number})"
             case Inside(_, conditions):
                 text = _all(conditions)
             case Apply(_, op, args, _) if op in INFIX:

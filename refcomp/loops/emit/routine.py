@@ -10,7 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from refcomp.ir.integers import round_up
+from refcomp.ir.sizes import Size
 from refcomp.loops.emit.phases import phases
+from refcomp.loops.lengths import lengths_in
 from refcomp.loops.stage import Buffer, Check, Load, Loop, Stage, Stages, shares_memory
 from refcomp.loops.statements import Local, Statements, stores, walk
 
@@ -32,6 +34,8 @@ class Routine:
     """What each status from 1 up means."""
     early: bool = False
     """It only prepares constants for a later routine, so it runs once, at compile time."""
+    lengths: tuple[Size, ...] = ()
+    """Those of dynamic axes that it needs. The address of each comes last among its arguments."""
 
     @property
     def parallel_loop(self) -> Loop | None:
@@ -51,6 +55,7 @@ def routines(stages: Stages) -> list[Routine]:
             and small
             and not routine.failures
             and not routine.scratch
+            and not routine.lengths
             and stage is not stages[-1]
             and not shares_memory(stages, stage)
         ):
@@ -80,4 +85,6 @@ def _routine(stage: Stage, statements: Statements) -> Routine:
     failures = tuple(
         dict.fromkeys(instruction.message for instruction in code if isinstance(instruction, Check))
     )
-    return Routine(stage, statements, buffers, scratch, size, failures)
+    return Routine(
+        stage, statements, buffers, scratch, size, failures, lengths=lengths_in(statements)
+    )

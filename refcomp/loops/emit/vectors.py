@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from refcomp.ir.integers import ceil_div
 from refcomp.loops.index import within
-from refcomp.loops.stage import Apply, Inside, Load, Lookup, Loop
+from refcomp.loops.stage import Apply, Inside, Load, Lookup, Loop, Number
 from refcomp.loops.statements import For, Store, map_guards, stores, substitute
 
 MOST_LANES = 64  # LLVM cuts a vector into as many registers as it takes; longer loops are split
@@ -39,6 +39,8 @@ def in_chunks(statement: For) -> For:
 
 def as_vector(statement: For) -> For | None:
     """The loop cut down to the lanes that pass its guards, or None if it cannot be a vector."""
+    if any(guard.lengths for store in stores(statement.body) for guard in store.guards):
+        return statement if _can_be_masked(statement) else None
     active = _active_lanes(statement)
     if active is None:
         return None
@@ -64,6 +66,17 @@ def _active_lanes(statement: For) -> range | None:
     return range(active[0], active[-1] + 1)
 
 
+def _can_be_masked(statement: For) -> bool:
+    """In the tail of a dynamic axis the guards stay, and switch lanes off as the code runs."""
+    lane = statement.loop.name
+    return all(
+        _moves_evenly(store, lane)
+        and store.buffer.offset(store.index).stride(lane)
+        and all(guard.stride(lane) for guard in store.guards)
+        for store in stores(statement.body)
+    )
+
+
 def _moves_evenly(store: Store, lane: str) -> bool:
     """Whether every index has a constant stride from lane to lane, and none is a gather."""
     indices = [store.buffer.offset(store.index)]
@@ -77,6 +90,10 @@ def _moves_evenly(store: Store, lane: str) -> bool:
             case Inside(name, conditions):
                 indices += conditions
                 if any(lane in condition.names for condition in conditions):
+                    varying.add(name)
+            case Number(name, number):
+                indices.append(number)
+                if lane in number.names:
                     varying.add(name)
             case Apply(name, _, args, _) if varying.intersection(args):
                 varying.add(name)

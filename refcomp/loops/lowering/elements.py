@@ -13,9 +13,22 @@ import numpy as np
 
 from refcomp.ir import Graph, Node, Value, lookup
 from refcomp.ir.names import Names, identifier
+from refcomp.ir.sizes import Size, capacity
 from refcomp.ir.types import DType, inverse, row_major, strides_of
 from refcomp.loops.index import Index, flatten, unflatten, within
-from refcomp.loops.stage import Apply, Buffer, Check, Const, Inside, Instruction, Load, Lookup
+from refcomp.loops.lengths import as_index
+from refcomp.loops.lowering.reshapes import reshaped_index
+from refcomp.loops.stage import (
+    Apply,
+    Buffer,
+    Check,
+    Const,
+    Inside,
+    Instruction,
+    Load,
+    Lookup,
+    Number,
+)
 from refcomp.ops.elementwise import NEGATIVE_POWER, STORED
 
 Position: TypeAlias = tuple[Index, ...]
@@ -57,8 +70,8 @@ class Body:
     def apply(self, hint: str, op: str, dtype: DType, *args: str) -> str:
         return self.add(Apply, hint, op, args, dtype)
 
-    def require(self, arg: str, op: str, bound: Any, message: str) -> None:
-        self.add(Check, "check", self.apply("ok", op, BOOL, arg, self.constant(bound)), message)
+    def require(self, arg: str, op: str, bound: str, message: str) -> None:
+        self.add(Check, "check", self.apply("ok", op, BOOL, arg, bound), message)
 
 
 def broadcast_index(operand: Value, index: Position) -> Position:
@@ -79,7 +92,7 @@ def can_fail(node: Node) -> bool:
 def _elementwise(body: Body, node: Node, index: Position, mask: Mask) -> str:
     args = [body.element(x, broadcast_index(x, index), mask) for x in node.operands]
     if can_fail(node):
-        zero = node.result.dtype.type(0)
+        zero = body.constant(node.result.dtype.type(0))
         body.require(args[1], "greater_equal", zero, f"{NEGATIVE_POWER}, in {node.place}")
     return (
         args[0] if node.op in STORED else body.apply(node.name, node.op, node.result.dtype, *args)
@@ -95,7 +108,9 @@ def _view(body: Body, node: Node, index: Position, mask: Mask) -> str:
             source = broadcast_index(x, index)
         case "slice":
             along = zip(index, node.attrs["start"], node.attrs["step"], strict=True)
-            source = tuple(part * step + start for part, start, step in along)
+            source = tuple(part * step + as_index(start) for part, start, step in along)
+        case _ if node.sizes:
+            source = reshaped_index(body, index, node.result.type, x.type)
         case _:
             strides = strides_of(node.result.shape, row_major(len(index)))
             source = unflatten(flatten(index, strides), x.shape)
@@ -113,8 +128,11 @@ def _join(body: Body, node: Node, index: Position, mask: Mask) -> str:
             parts.append((part, [start if n == axis else 0 for n in range(part.ndim)]))
             start += part.shape[axis]
     for part, starts in parts:
-        source = tuple(i - start for i, start in zip(index, starts, strict=True))
-        inside = tuple(c for i, n in zip(source, part.shape, strict=True) for c in within(i, 0, n))
+        source = tuple(i - as_index(start) for i, start in zip(index, starts, strict=True))
+        # Along an axis that the part fills, the loop's own bounds keep the index within it.
+        along = zip(source, part.shape, node.result.shape, strict=True)
+        cut = [(i, n) for i, n, whole in along if isinstance(n, int) or n != whole]
+        inside = tuple(c for i, n in cut for c in within(i, 0, as_index(n)))
         value = body.element(part, source, mask + inside)
         if result and inside:
             chosen = body.add(Inside, "inside", inside)
@@ -128,13 +146,13 @@ def _gather(body: Body, node: Node, index: Position, mask: Mask) -> str:
     extent, after = x.shape[axis], axis + (indices.ndim if node.op == "take" else 1)
     where = index[axis:after] if node.op == "take" else broadcast_index(indices, index)
     found = looked_up(body, node, indices, where, extent, mask)
-    if not extent:  # the checks always fail
+    if extent == 0:  # the checks always fail
         return body.constant(x.dtype.type(0))
     return body.element(x, broadcast_index(x, (*index[:axis], found, *index[after:])), mask)
 
 
 def looked_up(
-    body: Body, node: Node, indices: Value, where: Position, extent: int, mask: Mask = ()
+    body: Body, node: Node, indices: Value, where: Position, extent: int | Size, mask: Mask = ()
 ) -> Index:
     """`indices[where]`, checked, as an index into an axis of this extent."""
     wide = np.dtype(np.uint64 if indices.dtype == np.uint64 else np.int64)
@@ -142,10 +160,30 @@ def looked_up(
     if indices.dtype != wide:
         position = body.apply("position", "cast", wide, position)
     message = f"an index is out of range for an axis of size {extent}, in {node.place}"
-    body.require(position, "less", wide.type(extent), message)
-    if wide.kind == "i":
-        body.require(position, "greater_equal", wide.type(-extent), message)
-    return Index.var(body.add(Lookup, "row", position, extent), extent) if extent else Index()
+    if isinstance(extent, Size):
+        position = _within_length(body, position, wide, extent, message)
+    else:
+        body.require(position, "less", body.constant(wide.type(extent)), message)
+        if wide.kind == "i":
+            body.require(position, "greater_equal", body.constant(wide.type(-extent)), message)
+    room = capacity(extent)
+    return Index.var(body.add(Lookup, "row", position, room), room) if room else Index()
+
+
+def _within_length(body: Body, position: str, dtype: DType, size: Size, message: str) -> str:
+    """A position along a dynamic axis, checked. A negative one counts back from the length."""
+    length = body.apply("length", "cast", dtype, body.add(Number, "size", as_index(size)))
+    zero = body.constant(dtype.type(0))
+    is_negative = body.apply("from_end", "less", BOOL, position, zero)
+    wrapped = body.apply("wrapped", "add", dtype, position, length)
+    position = body.apply("position", "where", dtype, is_negative, wrapped, position)
+    body.require(position, "less", length, message)
+    body.require(position, "greater_equal", zero, message)
+    return position
+
+
+def _iota(body: Body, node: Node, index: Position, mask: Mask) -> str:
+    return body.add(Number, node.name, sum(index, as_index(node.attrs["start"])))
 
 
 RULES: dict[str, Callable[[Body, Node, Position, Mask], str]] = {
@@ -153,4 +191,5 @@ RULES: dict[str, Callable[[Body, Node, Position, Mask], str]] = {
     "view": _view,
     "join": _join,
     "gather": _gather,
+    "iota": _iota,
 }

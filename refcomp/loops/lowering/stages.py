@@ -12,11 +12,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from refcomp.ir import Graph, Node, Value, lookup
+from refcomp.ir import Graph, Node, TensorType, Value, lookup
 from refcomp.ir.bodies import is_control
 from refcomp.ir.errors import ScheduleError
 from refcomp.ir.names import Names, identifier
+from refcomp.ir.sizes import capacity
 from refcomp.loops.index import Index, Part
+from refcomp.loops.lengths import length_guards
 from refcomp.loops.lowering.elements import Body, can_fail
 from refcomp.loops.lowering.terms import REDUCERS, TERMS, spatial_names
 from refcomp.loops.lowering.updates import lower_updates, update_stage
@@ -31,6 +33,7 @@ from refcomp.loops.stage import (
     readers,
     with_stage,
 )
+from refcomp.ops.view import is_free
 from refcomp.passes import decompose, eliminate_dead_code
 from refcomp.passes.fusion import with_computed_outputs
 from refcomp.passes.in_place import overwritten
@@ -57,7 +60,7 @@ def lower_kernel(graph: Graph) -> Nest:
 def _lower(graph: Graph, required: Collection[Node]) -> Nest:
     (result,) = graph.outputs
     staged = _choose_stages(graph, required) if result.size else []
-    names = Names(["i", "j", "k"])  # the last stage's loops get the plain names
+    names = Names(["i", "j", "k", *map(str, graph.dims)])  # the last stage gets the plain names
     buffers = {}
     for value in (*graph.inputs, *graph.constants, result, *(n.result for n in staged[:-1])):
         name = names.fresh("out" if value is result else identifier(value.name))
@@ -65,7 +68,8 @@ def _lower(graph: Graph, required: Collection[Node]) -> Nest:
         order = graph.order(value)
         if value is result and "order" in graph.producers[value].attrs:
             order = graph.producers[value].attrs["order"]
-        buffers[value] = Buffer(name, value.type, order, value if shared else None)
+        type_ = TensorType(value.type.capacity, value.dtype)
+        buffers[value] = Buffer(name, type_, order, value if shared else None)
     for node in graph.nodes:
         for destination in overwritten(node):
             buffers[node.result] = replace(buffers[node.result], overwrites=buffers[destination])
@@ -86,8 +90,8 @@ def _choose_stages(graph: Graph, required: Collection[Node]) -> list[Node]:
     staged, unpacks = [], unpacking(graph)
     for node in reversed(graph.nodes):
         value, family = node.result, lookup(node.op).family
-        is_free = family == "view" or node in unpacks
-        wasteful = not is_free and (len(ways[value]) > 1 or value in repeated)
+        is_cheap = is_free(node) or node in unpacks
+        wasteful = not is_cheap and (len(ways[value]) > 1 or value in repeated)
         unsafe = can_fail(node) and value in masked  # it would check elements that do not exist
         stored = node.op in TERMS or family == "update" or value in graph.outputs
         if stored or wasteful or unsafe or depth[value] >= MOST_INLINED or node in required:
@@ -119,14 +123,19 @@ def _stage(graph: Graph, node: Node, buffers: dict[Value, Buffer], names: Names)
     loops = [spatial[axis] for axis in buffer.order]
     index = tuple(loop.var for loop in spatial)
     body, origin = Body(graph, buffers, names), "".join(node.origins[:1])
+    guards = list(length_guards(spatial, node.result.shape))
 
     def new_loop(name: str, extent: int) -> Index:
-        loops.append(Loop(f"{buffer.name}:{name}", extent, reduces=True))
+        loops.append(Loop(f"{buffer.name}:{name}", capacity(extent), reduces=True))
+        guards.extend(length_guards(loops[-1:], [extent]))
         return loops[-1].var
 
+    def finished(result: str, reduction: Reduction | None = None) -> Stage:
+        parts = buffer, tuple(loops), index, tuple(body.code), result, reduction, tuple(guards)
+        return Stage(*parts, origin=origin)
+
     if node.op not in TERMS:
-        result = body.compute(node, index)
-        return Stage(buffer, tuple(loops), index, tuple(body.code), result, origin=origin)
+        return finished(body.compute(node, index))
     terms, dtype = tuple(TERMS[node.op](body, node, index, new_loop)), buffer.type.dtype
     result = names.fresh(f"{buffer.name}_v")
     reduction = Reduction(REDUCERS[node.op], terms, result, dtype, running=is_scan)
@@ -139,7 +148,7 @@ def _stage(graph: Graph, node: Node, buffers: dict[Value, Buffer], names: Names)
         reduction = Reduction(
             "add", terms, total, wide, (Apply(result, "cast", (total,), dtype),), True
         )
-    return Stage(buffer, tuple(loops), index, tuple(body.code), result, reduction, origin=origin)
+    return finished(result, reduction)
 
 
 def _absorb_into_reader(stages: Stages, buffer: Buffer, kinds: dict[str, str]) -> Stages:
@@ -160,9 +169,10 @@ def _absorb_into_reader(stages: Stages, buffer: Buffer, kinds: dict[str, str]) -
     loops = (*reader.loops, *(loop for loop in producer.loops if loop.reduces))
     finish = tuple(instruction for instruction in reader.body if instruction is not load)
     reduction = replace(moved.reduction, total=load.name, finish=finish)
-    merged = replace(
-        reader, loops=loops, body=moved.body, reduction=reduction, origin=producer.origin
-    )
+    reducing = {loop.name for loop in loops if loop.reduces}
+    guards = reader.guards + tuple(guard for guard in moved.guards if guard.names & reducing)
+    merged = replace(reader, loops=loops, body=moved.body, reduction=reduction, guards=guards)
+    merged = replace(merged, origin=producer.origin)
     kinds[reader.name] = kinds[producer.name]
     return with_stage(with_stage(stages, producer), reader, merged)
 

@@ -35,6 +35,7 @@ from dataclasses import replace
 from refcomp.ir import Graph, Node, Value, lookup
 from refcomp.ir.names import Names
 from refcomp.loops.index import Index
+from refcomp.loops.lengths import as_index, length_guards
 from refcomp.loops.lowering.elements import Body, looked_up
 from refcomp.loops.nest import Nest
 from refcomp.loops.stage import Buffer, Load, Loop, Stage, names_in
@@ -45,16 +46,16 @@ def update_stage(body: Body, node: Node, buffer: Buffer) -> Stage:
     _, new, *indices = node.operands
     along = node.attrs["along"] if node.op == SCATTER else ()
     axes = [axis for axis in range(buffer.type.ndim) if axis not in along]
-    extents = new.shape[new.ndim - len(axes) :]
+    extents = new.type.capacity[new.ndim - len(axes) :]
     window = {a: Loop(f"{buffer.name}:{a}", n) for a, n in zip(axes, extents, strict=True)}
     # Two of a scatter's updates may hit one element, so their loop must run in order.
-    updates = [Loop(f"{buffer.name}:n", new.shape[0], reduces=True)] if along else []
+    updates = [Loop(f"{buffer.name}:n", new.type.capacity[0], reduces=True)] if along else []
     which = tuple(loop.var for loop in updates)
     place: dict[int, Index] = {}
     for axis, index in zip(along, indices, strict=True):
-        place[axis] = looked_up(body, node, index, which, buffer.type.shape[axis])
+        place[axis] = looked_up(body, node, index, which, node.result.shape[axis])
     for axis, start, step in zip(axes, node.attrs["start"], node.attrs["step"], strict=True):
-        place[axis] = window[axis].var * step + start
+        place[axis] = window[axis].var * step + as_index(start)
     result = body.element(new, (*which, *(loop.var for loop in window.values())))
     return Stage(
         buffer,
@@ -62,6 +63,7 @@ def update_stage(body: Body, node: Node, buffer: Buffer) -> Stage:
         tuple(place[axis] for axis in range(buffer.type.ndim)),
         tuple(body.code),
         result,
+        guards=length_guards((*updates, *window.values()), new.shape),
         origin="".join(node.origins[:1]),
         combine=node.attrs.get("combine"),
     )
@@ -119,5 +121,6 @@ def keeping_inputs(nest: Nest) -> Nest:
     index = tuple(loop.var for loop in loops)
     load = Load(names.fresh(f"{given.name}_v"), given, index)
     stage = Stage(copy, tuple(loops[axis] for axis in copy.order), index, (load,), load.name)
+    stage = replace(stage, guards=length_guards(loops, nest.graph.outputs[0].shape))
     inputs = tuple(given if buffer is copy else buffer for buffer in nest.inputs)
     return replace(nest, inputs=inputs, stages=(stage, *nest.stages) if nest.stages else ())

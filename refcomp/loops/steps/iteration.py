@@ -13,6 +13,7 @@ from typing import Any
 from refcomp.ir.errors import ScheduleError
 from refcomp.ir.integers import ceil_div
 from refcomp.loops.index import Index, unflatten, within
+from refcomp.loops.lengths import without_quotient
 from refcomp.loops.stage import Loop, Stage, Stages, find_loop, names_in, with_stage
 
 
@@ -65,8 +66,10 @@ def fuse(stages: Stages, fused: Sequence[str], name: str | None) -> Stages:
         new = replace(
             new, extent=new.extent * loop.extent, kind=kind, tiled=new.tiled or loop.tiled
         )
-    return _exchange(
-        stages, loops, [new], dict(zip(fused, unflatten(new.var, extents), strict=True))
+    values = dict(zip(fused, unflatten(new.var, extents), strict=True))
+    return tuple(
+        replace(each, guards=tuple(map(without_quotient, each.guards)))
+        for each in _exchange(stages, loops, [new], values)
     )
 
 

@@ -9,7 +9,8 @@ from refcomp.ir import TensorType
 from refcomp.ir.errors import ScheduleError
 from refcomp.ir.integers import ceil_div
 from refcomp.ir.types import row_major, strides_of
-from refcomp.loops.index import Conditions, Index, flatten, within
+from refcomp.loops.index import Conditions, Index, flatten, open_conditions, within
+from refcomp.loops.lengths import relaxed
 from refcomp.loops.stage import (
     Buffer,
     Instruction,
@@ -100,7 +101,7 @@ def _shrunk(producer: Stage, box: list[Interval]) -> Stage:
         buffer=replace(producer.buffer, type=type_),
         loops=tuple(loop for loop in loops.values() if loop.extent > 1),
         index=tuple(index),
-        guards=moved.guards + guards,
+        guards=open_conditions(moved.guards + guards) if producer.guards else guards,
     )
 
 
@@ -133,6 +134,9 @@ def pack(stages: Stages, name: str, loop: str | None, read: int = 0) -> Stages:
     # A tile at the edge reaches past the operand. That part of the copy is never used.
     sizes = zip(load.index, load.buffer.type.shape, strict=True)
     guards = tuple(c for part, size in sizes for c in within(part, 0, size))
+    if not load.buffer.is_constant or load.offset.lengths:  # the copy ends where the lengths do
+        kept = {x.name for x in (*outside, *used)}
+        guards += tuple(relaxed(g, kept) for g in reader.guards if g.lengths and g.names & kept)
     source = replace(load, name=names.fresh(load.name))
     copy = Stage(buffer, copies, (), (source,), source.name, None, guards, loop, reader.origin)
     copy = copy.substitute({old.name: new.var for old, new in zip(used, copies, strict=True)})

@@ -1,0 +1,127 @@
+"""Calling a program that has dynamic axes: find the lengths, and lay the arrays out for them.
+
+Kernels step through memory by the strides of an array at its capacity. An array whose only dynamic
+axis is the outermost has those strides already, and so has a view such as `cache[:, :n]` of one
+that is at capacity. Any other is copied in or out.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from refcomp.ir import Graph
+from refcomp.ir.inputs import bind_inputs
+from refcomp.ir.lengths import SLICING, check, lengths_of, requirements
+from refcomp.ir.sizes import Lengths, at
+from refcomp.ir.types import Array, DType, Shape, strides_of
+from refcomp.plan import Slot
+from refcomp.runtime import writes
+from refcomp.runtime.program import Program
+
+MOST_REMEMBERED = 1024  # sets of input shapes whose lengths are kept worked out
+
+
+class Placement(NamedTuple):
+    """How one array of a call lies in memory."""
+
+    shape: Shape
+    dtype: DType
+    strides: tuple[int, ...]  # in bytes
+    span: int  # the elements from its first to its last, gaps included
+    is_row_major: bool  # with no gaps
+
+    @staticmethod
+    def of(slot: Slot, lengths: Lengths) -> Placement:
+        shape, dtype = tuple(at(size, lengths) for size in slot.type.shape), slot.type.dtype
+        steps = strides_of(slot.type.capacity, slot.order)
+        span = 0 if 0 in shape else 1 + sum((n - 1) * x for n, x in zip(shape, steps, strict=True))
+        dense = strides_of(shape, tuple(range(len(shape))))
+        plain = all(n < 2 or a == b for n, a, b in zip(shape, steps, dense, strict=True))
+        return Placement(shape, dtype, tuple(x * dtype.itemsize for x in steps), span, plain)
+
+    def holds(self, array: Array) -> bool:
+        """Whether kernels can use this array, of the right shape and dtype, where it is."""
+        flags = array.flags
+        if self.is_row_major:
+            return flags.c_contiguous and flags.aligned
+        axes = zip(self.shape, array.strides, self.strides, strict=True)
+        return flags.aligned and all(n < 2 or a == b for n, a, b in axes)
+
+    def new_array(self) -> Array:
+        if self.is_row_major or not self.span:
+            return np.empty(self.shape, self.dtype)
+        memory = np.empty(self.span * self.dtype.itemsize, np.uint8)
+        return np.ndarray(self.shape, self.dtype, memory, strides=self.strides)
+
+    def with_data(self, array: Array) -> Array:
+        if self.holds(array):
+            return array
+        copy = self.new_array()
+        copy[...] = array
+        return copy
+
+
+class Binding(NamedTuple):
+    """All that follows from the shapes of a call's inputs."""
+
+    lengths: Lengths
+    inputs: list[Placement]
+    outputs: list[Placement]
+    numbers: list[Array]  # for the plan's slots of lengths
+
+
+class DynamicProgram(Program):
+    """A program that takes any lengths up to its dimensions' capacities."""
+
+    def __init__(self, source: Graph, *parts: Any) -> None:
+        """`source` is the graph before any pass. Its requirements are the interpreter's too."""
+        super().__init__(*parts)
+        plan = self.plan
+        # A composite may slice. Only memory safety is asked of what it became.
+        within = [x for x in requirements(plan.graph) if x.op in SLICING]
+        needed = [*requirements(source), *within]
+
+        @functools.lru_cache(MOST_REMEMBERED)
+        def bind(*shapes: Shape) -> Binding:
+            lengths = lengths_of(source_inputs, shapes)
+            check(needed, lengths)
+            inputs, outputs = (
+                [Placement.of(slot, lengths) for slot in slots]
+                for slots in (plan.inputs, plan.outputs)
+            )
+            numbers = [np.array(at(slot.length, lengths), np.int64) for slot in plan.lengths]
+            return Binding(lengths, inputs, outputs, numbers)
+
+        source_inputs, self._bind = source.inputs, bind
+        self._dtypes = [slot.type.dtype for slot in plan.inputs]
+        self.last_lengths: Lengths = {dim.name: dim.max for dim in source.dims}
+        """Those of the latest call, for a profile. Before the first, the capacities."""
+
+    def __call__(self, *inputs: Any, out: Any = None) -> Any:
+        """Inputs are arrays in order, or one mapping by name. Their shapes give the lengths."""
+        arrays: Sequence[Array] = inputs
+        are_plain = all(type(x) is np.ndarray for x in inputs)
+        if not are_plain or [x.dtype for x in inputs] != self._dtypes:
+            arrays = bind_inputs(self.graph.inputs, inputs)
+        binding = self._bind(*[array.shape for array in arrays])
+        given = None if out is None else self._checked_out(out, binding.outputs)
+        targets = writes.writable_arrays(self.plan, inputs) if self._writes else {}
+        arrays = list(map(Placement.with_data, binding.inputs, arrays))
+        results = [
+            arrays[self._writes[n]] if n in self._writes else placement.new_array()
+            for n, placement in enumerate(binding.outputs)
+        ]
+        self.last_lengths = binding.lengths
+        self._run(arrays + results + binding.numbers)
+        writes.write_back(targets, results)
+        for n, placement in enumerate(binding.outputs):
+            if given is not None:
+                given[n][...] = results[n]
+                results[n] = given[n]
+            elif placement.span > 2 * results[n].size and n not in targets:
+                results[n] = results[n].copy("K")  # or it would keep its gaps alive
+        return results[0] if len(results) == 1 else tuple(results)
