@@ -6,6 +6,7 @@ If must be decided at import, and a Loop is unrolled.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -27,7 +28,7 @@ def _if(condition: Any, *, then_branch: Body, else_branch: Body) -> Iterator[Any
     """A condition on shapes or constants is decided now, and only that branch is read."""
     if not _is_known(condition):
         try:
-            return iter(cond(condition, lambda: then_branch(), lambda: else_branch()))
+            return iter(list(cond(condition, then_branch, else_branch)))
         except RefcompError as obstacle:
             _require_known(condition, "condition", obstacle)
     return iter(then_branch() if static(condition, "condition").item() else else_branch())
@@ -140,9 +141,10 @@ def _scan_each_sample(
     """In opset 8, every input and output has a batch axis first."""
     if lengths is not None:
         raise Unsupported("sequence_lens is not supported. Mask the rows in the body instead.")
-    options = {"num_scan_inputs": num_scan_inputs, "scan_input_directions": directions}
-    _, results = scan(lambda _, xs: (None, list(_scan(*xs, body=body, **options))), None, inputs)
-    return iter(results)
+    one_sample = functools.partial(
+        _scan, body=body, num_scan_inputs=num_scan_inputs, scan_input_directions=directions
+    )
+    yield from scan(lambda _, xs: (None, list(one_sample(*xs))), None, inputs)[1]
 
 
 def _oriented(

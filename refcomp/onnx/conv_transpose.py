@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir.integers import ceil_div
-from refcomp.onnx.options import one_of
+from refcomp.onnx.options import one_of, widened
 from refcomp.onnx.registry import converts
 from refcomp.ops import call
 
@@ -79,7 +79,7 @@ def _conv_transpose(
     if min(map(min, listed := list(windows))) < 1:
         raise ValueError("the window, strides and dilations must be 1 or more")
     axes = [Taps(*window) for window in listed]
-    y = _interleaved(_phases(x, _by_phase(w, group, axes), axes), axes)
+    y = _interleaved(_phases(widened(x), _by_phase(w, group, axes), axes), axes)
 
     paddings = {"NOTSET": pads, "": pads, "VALID": None, "SAME_UPPER": None, "SAME_LOWER": None}
     pads = one_of(paddings, auto_pad, "auto_pad") or [0] * 2 * rank
@@ -95,7 +95,8 @@ def _conv_transpose(
             raise ValueError(f"pads of {pads} do not fit a result of size {full}")
         y = y[(*[slice(None)] * (2 + n), slice(start, start + length))]
         y = _padded(y, {2 + n: (0, length - y.shape[2 + n])})
-    return y if bias is None else y + bias.reshape(-1, *ones)
+    y = y if bias is None else y + widened(bias).reshape(-1, *ones)
+    return y.astype(x.dtype, copy=False)
 
 
 def _by_phase(w: Any, groups: int, axes: Sequence[Taps]) -> Any:
@@ -123,7 +124,7 @@ def _phases(x: Any, w: Any, axes: Sequence[Taps], done: int = 0) -> Any:
     y = call(
         "conv",
         x,
-        w.reshape(math.prod(filters), *w.shape[rank + 2 :]),
+        widened(w.reshape(math.prod(filters), *w.shape[rank + 2 :])),
         groups=len(w),
         stride=(1,) * rank,
         dilation=tuple(taps.dilation for taps in axes),

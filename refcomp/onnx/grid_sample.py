@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from refcomp.ir.limits import require_nodes_fit
 from refcomp.onnx.options import one_of, widened
 from refcomp.onnx.registry import converts
 from refcomp.onnx.resize import keys_cubic
@@ -59,37 +55,28 @@ def _grid_sample(
     count = one_of(_TAPS, mode, "mode")
     paddings = {"zeros": None, "border": Axis.clamped, "reflection": Axis.reflected}
     padding = one_of(paddings, padding_mode, "padding_mode")
-    require_nodes_fit(count ** len(space))
-    points = widened(grid).reshape(batch, 1, math.prod(grid.shape[1:-1]), len(space))
-    axes = [Axis(extent, 0 if align_corners else 0.5) for extent in space]
-    along = [_taps(a, a.pixel(points[..., -1 - n]), count, padding) for n, a in enumerate(axes)]
+    size = math.prod(grid.shape[1:-1])
+    points = widened(grid).reshape(batch, size, len(space))
+    # These grow to (batch, a tap axis for each axis of the image, point).
+    flat: Any = 0
+    weight: Any = 1
+    inside: Any = True
+    for n, extent in enumerate(space):
+        axis, shape = Axis(extent, 0 if align_corners else 0.5), [1] * len(space)
+        at = axis.pixel(points[..., -1 - n]).reshape(batch, *shape, size)
+        shape[n] = count
+        offsets = np.arange(count, dtype=np.float32).reshape(*shape, 1) - (count - 1) // 2
+        places = np.rint(at) if count == 1 else np.floor(at) + offsets
+        flat = flat * extent + (padding or Axis.clamped)(axis, places).astype(np.int64)
+        weight = weight * (keys_cubic(abs(at - places)) if count == 4 else 1 - abs(at - places))
+        inside = inside & (places >= 0) & (places < extent)
 
-    pixels, terms = x.reshape(batch, channels, math.prod(space)), []
-    for corner in itertools.product(*along):
-        indices, weights, inside = zip(*corner, strict=True)
-        flat = indices[0]
-        for index, extent in zip(indices[1:], space[1:], strict=True):
-            flat = flat * extent + index
-        term = np.take_along_axis(pixels, flat, 2)
-        if count > 1:
-            term = widened(term) * functools.reduce(np.multiply, weights)
-        if not padding:  # a weight of 0 would not hide an infinite pixel
-            term = np.where(functools.reduce(np.logical_and, inside), term, term.dtype.type(0))
-        terms.append(term)
-    total = functools.reduce(np.add, terms).astype(x.dtype, copy=False)
-    return total.reshape(batch, channels, *grid.shape[1:-1])
-
-
-def _taps(
-    axis: Axis, at: Any, count: int, padding: Callable[[Axis, Any], Any] | None
-) -> list[tuple[Any, Any, Any]]:
-    """For each pixel that is read: its index, its weight, and whether it lies in the image."""
-    if count == 1:
-        places, weights = [np.rint(at)], [None]
-    else:
-        places = [np.floor(at) + offset for offset in range(1 - count // 2, 1 + count // 2)]
-        distances = [abs(at - place) for place in places]
-        weights = [1 - distance if count == 2 else keys_cubic(distance) for distance in distances]
-    indices = [(padding or Axis.clamped)(axis, place).astype(np.int64) for place in places]
-    inside = [(place >= 0) & (place < axis.extent) for place in places]
-    return list(zip(indices, weights, inside, strict=True))
+    taps = batch, 1, count ** len(space), size
+    pixels = x.reshape(batch, channels, 1, math.prod(space))
+    terms = np.take_along_axis(pixels, flat.reshape(taps), 3)
+    if count > 1:
+        terms = widened(terms) * weight.reshape(taps)
+    if not padding:  # a weight of 0 would not hide an infinite pixel
+        terms = np.where(inside.reshape(taps), terms, terms.dtype.type(0))
+    total = terms.sum(2) if count > 1 else terms
+    return total.astype(x.dtype, copy=False).reshape(batch, channels, *grid.shape[1:-1])

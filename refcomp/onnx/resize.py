@@ -16,13 +16,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from refcomp.ir.types import Array
-from refcomp.onnx.folding import integers, positions, reserve_table, static
+from refcomp.onnx.folding import integers, reserve_table, static
 from refcomp.onnx.options import one_of, widened
 from refcomp.onnx.registry import converts
 from refcomp.ops import call
 from refcomp.tracing.tracer import broadcast, reshape
 
 MOST_UNROLLED_TAPS = 8
+_LONGEST_IN_FLOAT32 = 1 << 20  # along a longer axis, its fractions of a position are too coarse
+_WORKING_TABLES = 10  # that `sources` builds. Each tap adds a position and a weight.
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: np.floor(at + 0.5),
@@ -47,12 +49,12 @@ class Stretch:
         >>> Stretch(0, old=2, new=4, scale=2).sources("half_pixel", np.float64)
         array([-0.25,  0.25,  0.75,  1.25])
         """
-        at, scale = positions(self.new).astype(precision), precision(self.scale)
+        at, scale = np.arange(self.new).astype(precision), precision(self.scale)
         centres, last = (at + 0.5) / scale - 0.5, self.old - 1
         start, end = map(precision, self.crop)
         shortfall = self.old / 2 * (1 - self.new / (scale * self.old))
         cropped = start * last + at * (end - start) * last / max(self.new - 1, 1)
-        modes = {
+        modes: dict[str, Array] = {
             "half_pixel": centres,
             "half_pixel_symmetric": centres + shortfall,
             "pytorch_half_pixel": centres if self.new > 1 else at,
@@ -91,14 +93,16 @@ def _resize(
         stretches = [replace(s, crop=tuple(span)) for s, span in zip(stretches, spans, strict=True)]
 
     y = widened(x) if kernel else x
-    # The last axis goes first, while there is least to do: its gather is the slowest.
-    for stretch in sorted(stretches, key=lambda s: (s.new > s.old, -s.axis)):
+    # The innermost axis has the slowest gather, so it goes when the array is at its smallest.
+    for stretch in sorted(stretches, key=lambda s: (1, -s.axis) if s.new > s.old else (0, s.axis)):
         if (stretch.old, stretch.crop) == (stretch.new, (0, 1)) and stretch.scale == 1:
             continue
+        width = max(1 / stretch.scale, 1) if antialias else 1
+        reserve_table(stretch.new * (_WORKING_TABLES + 4 * math.ceil(radius * width)))
         # In float32, a scale such as 1.1 gives 11 / 1.1 = 10 and not 9.9999998, which rounds down.
-        at = stretch.sources(coordinate_transformation_mode, np.float64 if kernel else np.float32)
+        wide = kernel or max(stretch.old, stretch.new) > _LONGEST_IN_FLOAT32
+        at = stretch.sources(coordinate_transformation_mode, np.float64 if wide else np.float32)
         if kernel:
-            width = max(1 / stretch.scale, 1) if antialias else 1
             taps, weights = _filter_taps(at, kernel, radius, width)
             if exclude_outside:
                 weights = np.where((taps >= 0) & (taps < stretch.old), weights, 0)
@@ -120,9 +124,9 @@ def _resize(
 def _upsample(x: Any, scales: Any, *, mode: str = "nearest") -> Any:
     """These versions name no coordinates. Nearest rounds down to enlarge, and up to shrink."""
     factors = static(scales, "scales")
+    asymmetric = functools.partial(_resize, coordinate_transformation_mode="asymmetric")
     for rounding, chosen in (("ceil", factors < 1), ("floor", factors > 1)):
-        options = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": rounding}
-        x = _resize(x, None, np.where(chosen, factors, 1), mode=mode, **options)
+        x = asymmetric(x, None, np.where(chosen, factors, 1), mode=mode, nearest_mode=rounding)
     return x
 
 
@@ -181,7 +185,6 @@ def _filter_taps(
     (array([[2, 3]]), array([[0.75, 0.25]]))
     """
     reach = math.ceil(radius * width) if len(at) else 1
-    reserve_table(2 * len(at) * 2 * reach)
     taps = np.floor(at).astype(np.int64)[:, None] + np.arange(1 - reach, reach + 1)
     return taps, kernel(abs(taps - at[:, None]) / width)
 

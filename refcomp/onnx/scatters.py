@@ -39,6 +39,7 @@ def _scatter_elements(
     x: Any, indices: Any, updates: Any, *, axis: int = 0, reduction: str = "none"
 ) -> Any:
     """Along the other axes, an update's coordinate is its own position."""
+    updates = updates[tuple(map(slice, indices.shape))]  # PyTorch may export more than is used
     if indices.shape != updates.shape or indices.ndim != x.ndim:
         raise ValueError(
             f"indices {indices.shape} and updates {updates.shape} do not fit {x.shape}"

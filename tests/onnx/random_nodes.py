@@ -157,6 +157,10 @@ MAKERS = {
 def random_model(operator, seed):
     """A model of one node, its inputs by name, and its attributes."""
     inputs, attrs, outputs = MAKERS[operator](np.random.default_rng(seed))
+    return *node_model(operator, inputs, attrs, outputs), attrs
+
+
+def node_model(operator, inputs, attrs, outputs):
     names = ["" if x is None else f"x{n}" for n, x in enumerate(inputs)]
     given = {name: x for name, x in zip(names, inputs, strict=True) if name}
     node = onnx.helper.make_node(operator, names, [f"y{n}" for n in range(outputs)], **attrs)
@@ -169,7 +173,7 @@ def random_model(operator, seed):
     results = list(map(onnx.helper.make_empty_tensor_value_info, node.output))
     graph = onnx.helper.make_graph([node], "main", declared, results)
     opsets = [onnx.helper.make_opsetid("", OPSET)]
-    return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=10), given, attrs
+    return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=10), given
 
 
 def run(model, inputs, engine="interpreter"):
