@@ -20,6 +20,7 @@ MOST_TABLE_BYTES = 1 << 30  # of all that an import builds from sizes alone, suc
 MOST_RANK = 32  # NumPy broadcasts no more
 MOST_NESTING = 32  # of tuples, kernel bodies and ONNX functions; the compiler needs four levels
 MOST_NODES = 1_000_000
+MOST_SIZE_TERMS, MOST_SIZE_CHARACTERS = 64, 2000  # of one dynamic size that is read from text
 
 
 def require_tensor_fits(shape: Sequence[int], itemsize: int) -> None:

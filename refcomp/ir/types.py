@@ -18,8 +18,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from refcomp.ir.errors import GraphError, InputError, Unsupported
-from refcomp.ir.limits import require_tensor_fits
-from refcomp.ir.sizes import Size, capacity, plain
+from refcomp.ir.limits import MOST_RANK, require_tensor_fits
+from refcomp.ir.size_syntax import size_at
+from refcomp.ir.sizes import Dim, Size, capacity, plain
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -81,11 +82,21 @@ class TensorType:
         return TensorType(array.shape, array.dtype)
 
     @staticmethod
-    def parse(text: str) -> TensorType:
-        match = re.fullmatch(r"\s*(\w+)\s*\[\s*((?:\d+\s*,\s*)*\d+)?\s*\]\s*", text)
+    def parse(text: str, dims: Iterable[Dim] = ()) -> TensorType:
+        """`tokens<=512` declares a dimension. It, and any of `dims`, can then be named alone.
+
+        >>> TensorType.parse("int64[batch<=8, (past<=511)+1, batch]").capacity
+        (8, 512, 8)
+        """
+        match = re.fullmatch(r"\s*(\w+)\s*\[([^][]*)\]\s*", text)
+        problem = f"{text[:80]!r} is not a type; write it like float32[4,8] or int64[1,tokens<=512]"
         if match is None:
-            raise InputError(f"{text!r} is not a type; write it like float32[4,8]")
-        return TensorType([int(n) for n in re.findall(r"\d+", match[2] or "")], match[1])
+            raise InputError(problem)
+        try:
+            shape = _parse_shape(match[2].strip(), {dim.name: dim for dim in dims})
+        except GraphError as error:
+            raise InputError(f"{problem}: {error}") from None
+        return TensorType(shape, match[1])
 
     @property
     def ndim(self) -> int:
@@ -111,6 +122,26 @@ class TensorType:
 
     def __str__(self) -> str:
         return f"{self.dtype}[{','.join(map(str, self.shape))}]"
+
+
+def _parse_shape(text: str, dims: dict[str, Dim]) -> list[Any]:
+    def declare(found: re.Match[str]) -> str:
+        dim = Dim(found[1], int(found[2]))
+        if dims.setdefault(dim.name, dim) != dim:
+            raise GraphError(f"{dim} has a max of both {dims[dim.name].max} and {dim.max}")
+        return dim.name
+
+    rest = re.sub(r"\b(\w+)\s*<=\s*([0-9]{1,20})(?=\s*(?:[,)]|$))", declare, text)
+    shape: list[Any] = []
+    while rest:
+        if shape and not rest.startswith(","):
+            raise GraphError(f"expected ',' before {rest[:20]!r}")
+        size, end = size_at(rest, 1 if shape else 0, dims)
+        if capacity(size) < 0 or len(shape) > MOST_RANK:
+            raise GraphError(f"a shape has up to {MOST_RANK} sizes, each from 0 up")
+        shape.append(size)
+        rest = rest[end:].lstrip()
+    return shape
 
 
 @dataclass(frozen=True, init=False)

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir import Graph, Node, TensorType, Value
-from refcomp.ir.errors import GraphError
+from refcomp.ir.errors import GraphError, InputError
 from refcomp.ir.limits import require_nodes_fit
 from refcomp.ir.op import complete_attrs, require, result_type
 from refcomp.ir.printer import FORMAT_VERSION
+from refcomp.ir.sizes import Dim
 from refcomp.ir.types import ALL_DTYPES, Array, Order, TupleType, is_float, is_order
 
 
@@ -25,6 +26,16 @@ def require_version(version: Any) -> None:
     )
 
 
+def declare_dim(dims: dict[str, Dim], name: str, most: int, version: int) -> None:
+    require(version >= 2, "a dynamic dimension needs format version 2")
+    require(name not in dims, f"the dimension {name} is already declared")
+    require(most < 2**63, f"the max of {name} is too large for an int64")
+    try:
+        dims[name] = Dim(name, most)
+    except InputError as error:
+        raise GraphError(str(error)) from None
+
+
 def declared_type(shape: Sequence[int], dtype: str) -> TensorType:
     """Only full names: to NumPy, `float` would quietly mean float64."""
     if dtype not in ALL_DTYPES:
@@ -34,6 +45,7 @@ def declared_type(shape: Sequence[int], dtype: str) -> TensorType:
 
 def decode_data(data: str | Sequence[str], type: TensorType) -> Array:
     """A constant's elements, from base64 or from a list of words."""
+    require(not type.is_dynamic, f"a constant has a fixed shape, not {type}")
     try:
         if isinstance(data, str):
             raw = base64.b64decode(data, validate=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,15 +14,25 @@ from refcomp.ir.errors import FormatError, GraphError, Unsupported
 from refcomp.ir.limits import MOST_NESTING, require_nodes_fit
 from refcomp.ir.op import require
 from refcomp.ir.printer import encoded, listed, version_of
+from refcomp.ir.size_syntax import parse_size
+from refcomp.ir.sizes import Dim, Size
 from refcomp.ir.types import Order, TupleType
-from refcomp.text.assembler import Assembler, declared_type, decode_data, require_version
+from refcomp.text.assembler import (
+    Assembler,
+    declare_dim,
+    declared_type,
+    decode_data,
+    require_version,
+)
 
 FORMAT = "refcomp-graph"
 
 
 def to_json(graph: Graph) -> str:
-    document = {"format": FORMAT, "version": version_of(graph), **_write_graph(graph)}
-    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+    header: dict[str, Any] = {"format": FORMAT, "version": version_of(graph)}
+    if graph.dims:
+        header["dims"] = [{"name": dim.name, "max": dim.max} for dim in graph.dims]
+    return json.dumps(header | _write_graph(graph), indent=1, allow_nan=False) + "\n"
 
 
 def from_json(text: str, filename: str = "<text>") -> Graph:
@@ -32,7 +42,7 @@ def from_json(text: str, filename: str = "<text>") -> Graph:
         known = isinstance(document, dict) and document.get("format") == FORMAT
         require(known, f'this is JSON, but not a graph: it lacks "format": "{FORMAT}"')
         require_version(document.get("version"))
-        return _read_graph(document, 0)
+        return _read_graph(document, _read_dims(document), 0)
     except (GraphError, Unsupported) as error:
         raise FormatError(f"{filename}: {error}") from None
 
@@ -61,7 +71,8 @@ def _write_graph(graph: Graph) -> dict[str, Any]:
     def declared(value: Value) -> dict[str, Any]:
         if isinstance(value.type, TupleType):
             return {"name": value.name, "tuple": True}
-        entry = {"name": value.name, "dtype": value.dtype.name, "shape": value.shape}
+        shape = [str(n) if isinstance(n, Size) else n for n in value.shape]
+        entry: dict[str, Any] = {"name": value.name, "dtype": value.dtype.name, "shape": shape}
         if value.name in graph.orders:
             entry["order"] = graph.orders[value.name]
         if value.data is not None:
@@ -91,53 +102,74 @@ def _write_graph(graph: Graph) -> dict[str, Any]:
 def _write_attr(attr: Any) -> Any:
     if isinstance(attr, Graph):
         return {"graph": _write_graph(attr)}
+    if isinstance(attr, Size):
+        return {"size": str(attr)}
     if isinstance(attr, float) and not math.isfinite(attr):
         return {"float": repr(attr)}
     return [_write_attr(item) for item in attr] if isinstance(attr, tuple) else attr
 
 
-def _read_graph(document: Any, depth: int) -> Graph:
+def _read_dims(document: Any) -> dict[str, Dim]:
+    dims: dict[str, Dim] = {}
+    for position, entry in enumerate(_field(document, "dims", list) if "dims" in document else ()):
+        with _within(f"dims[{position}]"):
+            name, most = _field(entry, "name", str), _field(entry, "max", int)
+            declare_dim(dims, name, most, document["version"])
+    return dims
+
+
+def _read_graph(document: Any, dims: Mapping[str, Dim], depth: int) -> Graph:
     parts = Assembler(_field(document, "name", str))
     require_nodes_fit(len(_field(document, "nodes", list)))
     for section in ("inputs", "constants", "nodes", "outputs"):
         for position, entry in enumerate(_field(document, section, list)):
             with _within(f"{section}[{position}]"):
-                _read_entry(parts, section, entry, depth)
+                _read_entry(parts, section, entry, dims, depth)
     return parts.build()
 
 
-def _read_entry(parts: Assembler, section: str, entry: Any, depth: int) -> None:
+def _read_entry(
+    parts: Assembler, section: str, entry: Any, dims: Mapping[str, Dim], depth: int
+) -> None:
     name = _field(entry, "name", str)
     if section == "outputs":
         parts.outputs.append((name, parts.find(_field(entry, "value", str))))
         return
     order: Order | None = tuple(_items(entry, "order", int)) if "order" in entry else None
     if section == "nodes":
-        declared = None if entry.get("tuple") is True else _read_type(entry)
+        declared = None if entry.get("tuple") is True else _read_type(entry, dims)
         operands = [parts.find(operand) for operand in _items(entry, "operands", str)]
-        attrs = {k: _read_attr(v, depth + 1) for k, v in _field(entry, "attrs", dict).items()}
+        attrs = {k: _read_attr(v, dims, depth + 1) for k, v in _field(entry, "attrs", dict).items()}
         op, origins = _field(entry, "op", str), _items(entry, "origins", str)
         parts.node(name, declared, order, op, operands, attrs, origins)
     elif section == "inputs":
-        parts.inputs.append(parts.define(Value(name, _read_type(entry)), order))
+        parts.inputs.append(parts.define(Value(name, _read_type(entry, dims)), order))
     else:
-        type = _read_type(entry)
+        type = _read_type(entry, dims)
         data = entry["data"] if isinstance(entry.get("data"), str) else _items(entry, "data", str)
         parts.define(Value(name, type, decode_data(data, type)), order)
 
 
-def _read_type(entry: Any) -> TensorType:
-    return declared_type(_items(entry, "shape", int), _field(entry, "dtype", str))
+def _read_type(entry: Any, dims: Mapping[str, Dim]) -> TensorType:
+    written = _field(entry, "shape", list)
+    kinds = (int, str) if dims else (int,)
+    require(
+        all(type(n) in kinds for n in written), '"shape" must list int values, or sizes in "dims"'
+    )
+    shape = [parse_size(n, dims) if isinstance(n, str) else n for n in written]
+    return declared_type(shape, _field(entry, "dtype", str))
 
 
-def _read_attr(attr: Any, depth: int) -> Any:
+def _read_attr(attr: Any, dims: Mapping[str, Dim], depth: int) -> Any:
     require(depth <= MOST_NESTING, f"nested more than {MOST_NESTING} deep")
     require(type(attr) is not int or abs(attr) < 10**20, "an integer has more than 20 digits")
     if isinstance(attr, list):
-        return tuple(_read_attr(item, depth + 1) for item in attr)
+        return tuple(_read_attr(item, dims, depth + 1) for item in attr)
     if isinstance(attr, dict) and attr.get("float") in ("nan", "inf", "-inf"):
         return float(attr["float"])
-    return _read_graph(_field(attr, "graph", dict), depth) if isinstance(attr, dict) else attr
+    if isinstance(attr, dict) and "size" in attr:
+        return parse_size(_field(attr, "size", str), dims)
+    return _read_graph(_field(attr, "graph", dict), dims, depth) if isinstance(attr, dict) else attr
 
 
 def _field(entry: Any, key: str, kind: type) -> Any:

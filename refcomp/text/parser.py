@@ -1,15 +1,15 @@
 """Reading `.rc` text: a tokeniser and one function for each rule of the grammar.
 
-    file      = "refcomp" VERSION graph
+    file      = "refcomp" VERSION ("dim" NAME "<=" NUMBER)* graph
     graph     = "graph" NAME "{" statement* "}"
     statement = "input" NAME typed
               | "const" NAME typed "=" ("[" NUMBER,* "]" | "base64" STRING)
               | "output" NAME ("=" NAME)?
               | NAME typed? "=" NAME "(" (NAME | NAME "=" literal),* ")" ("@" STRING)*
-    typed     = ":" DTYPE "[" NUMBER,* "]" ("order" literal)?
-    literal   = NUMBER | STRING | "true" | "false" | "none" | "(" literal,* ")" | graph
+    typed     = ":" DTYPE "[" SIZE,* "]" ("order" literal)?
+    literal   = NUMBER | SIZE | STRING | "true" | "false" | "none" | "(" literal,* ")" | graph
 
-White space only separates tokens, and `#` starts a comment.
+White space only separates tokens, and `#` starts a comment. `ir/size_syntax.py` reads a SIZE.
 """
 
 from __future__ import annotations
@@ -23,8 +23,16 @@ from typing import Any, NamedTuple, TypeVar
 from refcomp.ir import Graph, TensorType, Value, limits
 from refcomp.ir.errors import FormatError, GraphError, Unsupported
 from refcomp.ir.printer import BARE_NAME
+from refcomp.ir.size_syntax import size_at
+from refcomp.ir.sizes import Dim
 from refcomp.ir.types import Order
-from refcomp.text.assembler import Assembler, declared_type, decode_data, require_version
+from refcomp.text.assembler import (
+    Assembler,
+    declare_dim,
+    declared_type,
+    decode_data,
+    require_version,
+)
 
 T = TypeVar("T")
 _GAP = r"(?:\s|\#[^\n]*+)*+"
@@ -44,6 +52,8 @@ _LANDMARK = re.compile(
     rf"""(?:[^={{}}"#]++|{_STRING}?|#[^\n]*+|(?!{_CALL})=)*+(?:(?P<node>=)|(?P<brace>[{{}}])|\Z)"""
 )
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf"), "nan": float("nan")}
+# How a size begins, unless it is a plain number or opens with a bracket, as a tuple does.
+_SIZE = re.compile(r"-\s*\(|-?\s*(?:\d+\s*[-+*/]|(?!(?:inf|nan)\b)[A-Za-z_])")
 
 
 class Token(NamedTuple):
@@ -58,7 +68,9 @@ def parse(text: str, filename: str = "<text>") -> Graph:
     if not parser.accept("refcomp"):
         raise parser.unexpected("the header 'refcomp 1'")
     with parser.blaming():
-        require_version(parser.integer())
+        require_version(version := parser.integer())
+    while parser.accept("dim"):
+        parser.dim(version)
     parser.require_few_nodes()
     with parser.blaming():
         graph = parser.graph(0)
@@ -69,6 +81,7 @@ def parse(text: str, filename: str = "<text>") -> Graph:
 class _Parser:
     def __init__(self, text: str, filename: str) -> None:
         self.text, self.filename = text, filename
+        self.dims: dict[str, Dim] = {}
         self.next = Token("start", "", 0)
         self.advance()
 
@@ -88,6 +101,13 @@ class _Parser:
                 counts.append(0)
             elif len(counts) > 1:
                 counts.pop()
+
+    def dim(self, version: int) -> None:
+        with self.blaming():
+            name = self.take("word", "a dimension's name")
+            if not (self.accept("<") and self.accept("=")):
+                raise self.unexpected("'<='")
+            declare_dim(self.dims, name, self.integer(), version)
 
     def graph(self, depth: int) -> Graph:
         self.expect("graph")
@@ -141,7 +161,7 @@ class _Parser:
         self.expect(":")
         with self.blaming():
             dtype = self.take("word", "a dtype")
-            type = declared_type(self.listed("[]", self.integer), dtype)
+            type = declared_type(self.listed("[]", self.extent), dtype)
         # With no bracket after it, `order` is the name that opens the next statement.
         if self.next.text != "order" or self.after(self.next).text != "(":
             return type, None
@@ -152,16 +172,32 @@ class _Parser:
         if depth > limits.MOST_NESTING:
             raise self.error(f"nested more than {limits.MOST_NESTING} deep", self.next)
         if self.next.text == "(":
-            return tuple(self.listed("()", lambda: self.literal(depth + 1)))
+            opening = self.next
+            items = tuple(self.listed("()", lambda: self.literal(depth + 1)))
+            is_size = self.dims and self.next.text[:1] in ("*", "/", "+", "-")  # as in (n+1)//2
+            return self.size(opening) if is_size else items
         if self.next.text == "graph":
             return self.graph(depth)
         if self.next.text in _WORDS:
             return _WORDS[self.advance()]
         if self.next.kind == "string":
             return self.string()
+        if self.dims and _SIZE.match(self.text, self.next.start):
+            return self.size(self.next)
         if self.next.text.lstrip("+-").isdecimal():
             return self.integer()
         return float(self.take("number", "a number, a string or a tuple"))
+
+    def extent(self) -> Any:
+        is_size = self.next.kind == "word" or (self.dims and self.next.kind != "end")
+        return self.size(self.next) if is_size else self.integer()
+
+    def size(self, first: Token) -> Any:
+        self.next = first
+        with self.blaming():
+            size, end = size_at(self.text, first.start, self.dims)
+        self.next = self.after(Token("size", "", end))
+        return size
 
     def listed(self, brackets: str, item: Callable[[], T]) -> list[T]:
         self.expect(brackets[0])
