@@ -76,7 +76,7 @@ BAD = {
     "9" * 5000: "expected a number",
     "(" * 5000 + "n": "nested more than 32",
     "-" * 5000 + "n": "nested more than 32",
-    "n" + "//2*3" * 300: "nested more than 32",
+    "n" + "//2*3" * 300: "over the limit of 2,000 characters",
     "n+" * 100_000 + "n": "over the limit of 2,000 characters",
     "n*" * 30 + "n": "too large for an int64",
     "(n+tiny+1)*" * 30 + "1": "over the limit of 64 terms",
