@@ -59,6 +59,7 @@ nav:
       - Numerics: numerics.md
       - ONNX: onnx.md
       - Real models: models.md
+      - Weights in memory: memory.md
       - Formats and limits: formats.md
       - Compatibility: compatibility.md
       - Benchmarks: benchmarks.md

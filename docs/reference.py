@@ -33,7 +33,11 @@ SITTINGS = {
     ],
     "Emission": ["loops/emit/ phases accumulators expand peeling vectors registers routine"],
     "Code": ["codegen/ source", "codegen/intrinsics/ lanes vectors"],
-    "Running": ["plan/ slots launches memory", "runtime/ tables walkers program", "./ compiler"],
+    "Running": [
+        "plan/ slots launches memory",
+        "runtime/ tables walkers constants program",
+        "./ compiler",
+    ],
 }
 
 

@@ -23,7 +23,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -68,6 +68,16 @@ def release(*arrays: Array) -> None:
 
 def is_paged(array: Array) -> bool:
     return isinstance(_owner(array), _Mapping)
+
+
+def identity(array: Array) -> Hashable:
+    """For an array in a file, a key that no other contents will ever have. Otherwise None.
+
+    An address alone may be used again, but a reference to a file that has gone equals no other.
+    """
+    if not is_paged(array):
+        return None
+    return weakref.ref(_owner(array)), array.ctypes.data, array.shape, array.strides, array.dtype
 
 
 def chunks(*arrays: Array) -> Iterator[Any]:

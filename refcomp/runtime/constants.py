@@ -7,12 +7,14 @@ packed, so a weight is in memory once, in the form that its kernel reads.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-from refcomp.ir.paging import release
+from refcomp.codegen.kernels import Function
+from refcomp.ir.paging import identity, release
 from refcomp.ir.sharing import SharedArrays
 from refcomp.ir.types import Array, inverse
 from refcomp.plan import Launch, Plan, Slot
@@ -22,16 +24,25 @@ Run: TypeAlias = Callable[[Launch, Mapping[Slot, Array]], object]
 
 _REORDERED = SharedArrays(lambda array: np.array(array, order="C"))
 _PACKED = SharedArrays()
+_BY_RECIPE: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
 
 
-def prepare_constants(plan: Plan, run: Run) -> dict[Slot, Array]:
+def prepare_constants(
+    plan: Plan, functions: Mapping[Launch, Function], run: Run
+) -> dict[Slot, Array]:
     """The memory of each constant and packed slot. `run` runs one launch on the given memory."""
     packed: dict[Slot, Array] = {}
     for launch in _largest_first(plan.setup):
-        arrays = {slot: _memory_of(slot, packed) for slot in launch.args}
-        run(launch, arrays)
-        release(*arrays.values())
-        packed.update((s, _PACKED.share(x)) for s, x in arrays.items() if s.kind == "packed")
+        *read, written = launch.args
+        recipe = _recipe(functions[launch], read, written)
+        if (result := _BY_RECIPE.get(recipe)) is None:
+            arrays = {slot: _memory_of(slot, packed) for slot in launch.args}
+            run(launch, arrays)
+            release(*arrays.values())
+            result = _PACKED.share(arrays[written])
+            if recipe is not None:
+                _BY_RECIPE[recipe] = result
+        packed[written] = result
     used = {slot for launch in plan.launches for slot in launch.args}
     return {slot: _memory_of(slot, packed) for slot in used if slot.kind in ("constant", "packed")}
 
@@ -50,6 +61,17 @@ def _memory_of(slot: Slot, packed: Mapping[Slot, Array]) -> Array:
     memory = aligned_bytes(slot.type.nbytes)
     memory.fill(0)  # the padding too, so that equal weights are packed to equal bytes
     return memory
+
+
+def _recipe(function: Function, read: Sequence[Slot], written: Slot) -> Hashable:
+    """All that decides a packing's result, so that a second program need not pack it again.
+
+    It is None unless all that is read lies in files, where it can never change.
+    """
+    sources = [None if slot.data is None else identity(slot.data) for slot in read]
+    if None in sources:
+        return None
+    return function.key, written.type, tuple(sources), tuple(slot.order for slot in read)
 
 
 def _largest_first(setup: Sequence[Launch]) -> list[Launch]:

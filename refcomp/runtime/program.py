@@ -53,7 +53,7 @@ class Program:
             (launcher.parallel_walker if self._workers > 1 else launcher.serial_walker)()
         self._walk = self._trips.walk if self._trips else launcher.walk
         self._writes = plan.writes
-        self._fixed = prepare_constants(plan, self._run_once)
+        self._fixed = prepare_constants(plan, functions, self._run_once)
         self._idle: list[Workspace] = []
         plain = all(slot.order == row_major(slot.type.ndim) for slot in plan.inputs)
         self._expected = [(s.type.shape, s.type.dtype) for s in plan.inputs] if plain else None

@@ -1,12 +1,13 @@
+import gc
 import re
 import sys
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import refcomp as rc
+from refcomp.runtime import constants
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
@@ -43,17 +44,26 @@ def test_only_the_packed_weights_are_in_memory(folded, tmp_path, monkeypatch):
     assert resident_bytes(tmp_path) == 3 * weights[0].nbytes
 
 
-def test_a_second_jitted_function_adds_no_weights_and_a_change_is_its_own():
+def test_a_second_jitted_function_packs_nothing_and_a_change_is_its_own(monkeypatch):
     weights, network = layers(2)
-    first, expected = rc.jit(network), network(X)
+    first, second, expected = rc.jit(network), rc.jit(network), network(X)
     first(X)
-    tracemalloc.start()
-    try:
-        second = rc.jit(network)
-        second(X)
-        assert tracemalloc.get_traced_memory()[0] < weights[0].nbytes
-    finally:
-        tracemalloc.stop()
+    monkeypatch.setattr(constants, "aligned_bytes", None)  # so that it cannot pack
+    memory = [{id(x) for x in f.program(X).constants.values()} for f in (first, second)]
+    assert len(memory[0]) == 3 and memory[0] == memory[1]
+    monkeypatch.undo()
     weights[2][:, 1] = 0
     assert not rc.jit(network)(X)[:, 1].any()
     np.testing.assert_allclose(second(X), expected, rtol=1e-5)
+
+
+def test_new_weights_at_an_old_address_are_packed_anew():
+    outlived = []
+    for n in range(1, 4):
+        b = rc.Builder()
+        w = np.full((512, 512), n, np.float32)
+        program = rc.compile(b.build(b.matmul(b.input("x", X.shape), w)))
+        assert (program(X) == 512 * n).all()
+        outlived += program.constants.values()
+        del b, program
+        gc.collect()
