@@ -37,6 +37,7 @@ nav:
       - Changing one import: numpy.md
       - Loops and branches: control.md
       - Passes and your own ops: passes.md
+      - Narrow floats and weights: narrow.md
       - Schedules: schedules.md
       - The parallel launch: launch.md
       - Layout: layout.md

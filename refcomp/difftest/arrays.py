@@ -5,10 +5,9 @@ A few, because one NaN in a matmul's operand spreads to a whole row, which then 
 
 from __future__ import annotations
 
-import ml_dtypes
 import numpy as np
 
-from refcomp.ir.types import Array, DType, Shape, is_float
+from refcomp.ir.types import Array, DType, Shape, finfo, is_float
 
 
 def ordinary(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
@@ -24,7 +23,7 @@ def ordinary(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
 
 def edges(dtype: DType) -> Array:
     if is_float(dtype):
-        info = ml_dtypes.finfo(dtype)
+        info = finfo(dtype)
         most, least = float(info.max), float(info.smallest_subnormal)
         sizes = [0, 0, np.inf, np.nan, 1, 0.5, 2.5, 100, min(1e10, most / 4), most, least]
         return np.array([sign * size for size in sizes for sign in (1.0, -1.0)], dtype)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -47,6 +47,10 @@ def kind(dtype: DType) -> str:
 
 def is_float(dtype: DType) -> bool:
     return kind(dtype) == "f"
+
+
+finfo: Callable[[DType], np.finfo[Any]] = ml_dtypes.finfo
+"""`np.finfo`, for bfloat16 too."""
 
 
 def as_dtype(dtype: DTypeLike) -> DType:

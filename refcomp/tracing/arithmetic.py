@@ -7,11 +7,10 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from refcomp.ir import OPS
-from refcomp.ir.types import is_float
+from refcomp.ir.types import finfo, is_float
 from refcomp.ops.elementwise import COMPARISONS
 from refcomp.tracing.recording import current, refuse
 from refcomp.tracing.tracer import (
@@ -271,7 +270,7 @@ def _nan_to_num(
         return write_into(x, _nan_to_num(x, True, nan, posinf, neginf))
     if not is_float(x.dtype):
         return x.copy()
-    largest = ml_dtypes.finfo(x.dtype).max
+    largest = finfo(x.dtype).max
     fills = [nan, largest if posinf is None else posinf, -largest if neginf is None else neginf]
     return _select([x != x, x == np.inf, x == -np.inf], [cast(f, x.dtype) for f in fills], x)
 

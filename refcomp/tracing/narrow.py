@@ -103,6 +103,7 @@ def _clip_converting_bfloat16(handler: Handler) -> Handler:
     return clip
 
 
+_key: Any
 for _name, _formula in FORMULAS.items():
     FORMULAS[_name] = _rounding_once(_formula)
 for _key in _SEVERAL_OPS:

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from refcomp.difftest.judging.bounds import Bounds, rank, same
 from refcomp.interpreter import evaluate
 from refcomp.ir import Node
-from refcomp.ir.types import Array, is_float
+from refcomp.ir.types import Array, finfo, is_float
 
 
 def update_bounds(node: Node, xs: Sequence[Bounds], value: Array, any_order: bool) -> Bounds:
@@ -48,7 +47,7 @@ def update_bounds(node: Node, xs: Sequence[Bounds], value: Array, any_order: boo
         free = free | reach([x.inexact & ((rank(x.low) < 0) != (rank(x.high) < 0)) for x in data])
     free = free | (unsure & ~(np.isfinite(ends[0]) & np.isfinite(ends[1])))
     if any_order:
-        info = ml_dtypes.finfo(value.dtype)
+        info = finfo(value.dtype)
         terms = update([np.ones(x.value.shape) for x in data], "add")
         size = update(most)
         error = np.where(np.isfinite(size), (terms - 1) * float(info.eps) * size, 0)

@@ -9,12 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-import ml_dtypes
 import numpy as np
 
 from refcomp.difftest.judging.bounds import Bounds
 from refcomp.ir import Node, TensorType, Value, lookup
-from refcomp.ir.types import Array
+from refcomp.ir.types import Array, finfo
 from refcomp.ops.narrow import is_narrow, needs_widening
 
 
@@ -53,4 +52,4 @@ def coarsest_rounding(nodes: Iterable[Node]) -> float:
         for node in nodes
         if node.op == "cast" or needs_widening(lookup(node.op), node.operands, node.attrs)
     ]
-    return max((float(ml_dtypes.finfo(x).eps) for x in dtypes if is_narrow(x)), default=0)
+    return max((float(finfo(x).eps) for x in dtypes if is_narrow(x)), default=0)

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from refcomp.difftest.judging.bounds import Bounds, rank, same
@@ -24,7 +23,7 @@ from refcomp.difftest.judging.narrow import in_float32, rounded, widened
 from refcomp.interpreter import evaluate
 from refcomp.ir import Builder, Graph, Node, Value, lookup
 from refcomp.ir.bodies import is_control
-from refcomp.ir.types import Array, DType, is_float
+from refcomp.ir.types import Array, DType, finfo, is_float
 from refcomp.ops.control import PROJECT
 from refcomp.ops.elementwise import COMPARISONS, STORED, TRANSCENDENTAL
 from refcomp.ops.narrow import is_narrow, needs_widening
@@ -121,7 +120,7 @@ def _bounds(node: Node, xs: list[Bounds], tolerance: Tolerance) -> Bounds:
     else:
         bounds = _sum(node, xs, value, tolerance)
     if floats and tolerance.slack:
-        slack = tolerance.slack * ml_dtypes.finfo(value.dtype).eps
+        slack = tolerance.slack * finfo(value.dtype).eps
         ends = ((bounds.low, -slack), (bounds.high, slack))
         wider = [np.where(np.isinf(x), x, x + by * (1 + abs(x))) for x, by in ends]
         return Bounds.around(value, wider, bounds.free)
@@ -250,7 +249,7 @@ def _jumps(node: Node, xs: list[Bounds], corners: list[tuple[Array, ...]]) -> An
 
 
 def _ulp(x: Array, dtype: DType) -> Array:
-    info = ml_dtypes.finfo(dtype)
+    info = finfo(dtype)
     spacing = np.ldexp(float(info.eps), np.frexp(x)[1] - 1) * (x != 0)
     return np.where(np.isfinite(x), np.maximum(spacing, float(info.smallest_subnormal)), 0)
 
@@ -277,13 +276,13 @@ def _product(node: Node, x: Bounds, value: Array, tolerance: Tolerance) -> Bound
     if tolerance.slack:  # in another order, it may overflow or underflow on the way
         largest = evaluate(node, [np.where(np.isfinite(sizes[1]), np.maximum(sizes[1], 1), 1)])
         smallest = evaluate(node, [np.where(sizes[0] > 0, np.minimum(sizes[0], 1), 1)])
-        free = free | np.isinf(largest) | (smallest < ml_dtypes.finfo(value.dtype).tiny)
+        free = free | np.isinf(largest) | (smallest < finfo(value.dtype).tiny)
     return Bounds.around(value, ends, free)
 
 
 def _sum(node: Node, xs: list[Bounds], value: Array, tolerance: Tolerance) -> Bounds:
     """In any order, a sum of n terms is within n roundings of the sum of their sizes."""
-    info = ml_dtypes.finfo(value.dtype)
+    info = finfo(value.dtype)
     finite = [np.isfinite(x.low) & np.isfinite(x.high) for x in xs]
     sizes, radii = [], []
     for x, ok in zip(xs, finite, strict=True):

@@ -16,7 +16,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from refcomp.difftest.judging.bounds import Bounds, identical
@@ -28,7 +27,7 @@ from refcomp.ir import Graph, Node, TensorType, Value, lookup
 from refcomp.ir.bodies import bodies_of, is_control, map_bodies
 from refcomp.ir.errors import OutOfRange
 from refcomp.ir.inputs import bind_inputs
-from refcomp.ir.types import Array, is_float
+from refcomp.ir.types import Array, finfo, is_float
 from refcomp.ops.control import COND
 from refcomp.ops.elementwise import COMPARISONS
 from refcomp.ops.narrow import is_narrow
@@ -318,7 +317,7 @@ def _first_in_deep(
                 error = MOST_AMPLIFIED_NARROW * (gap + coarsest / 2 * size)
             else:
                 epsilons = gap / np.finfo(np.float32).eps + size
-                error = MOST_AMPLIFIED * epsilons * float(ml_dtypes.finfo(x.dtype).eps)
+                error = MOST_AMPLIFIED * epsilons * float(finfo(x.dtype).eps)
             measured.append(Bounds.around(bounds.value, [b - error, b + error]))
         else:
             measured.append(Bounds.around(bounds.value, [], True))
