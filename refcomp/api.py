@@ -15,8 +15,10 @@ import numpy as np
 from refcomp.compiler import all_of, compile
 from refcomp.ir.errors import InputError
 from refcomp.ir.inputs import as_array
+from refcomp.ir.sizes import holds_size
 from refcomp.ir.types import TensorType, order_of
 from refcomp.kept import KeptPrograms
+from refcomp.tracing.declared import DeclaredShapes
 from refcomp.tracing.guards import Guards
 from refcomp.tracing.orders import dense_order
 from refcomp.tracing.places import search
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from refcomp.runtime.program import Program
 
 _COPY = "._undecorated"
+MOST_SKELETONS = 1024  # kinds of call for which it is remembered which arrays are dynamic
 
 
 def jit(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -37,11 +40,13 @@ def jit(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     It compiles again for new shapes, dtypes, orders or values of arguments that are not arrays,
     and when an attribute or a global that it reads has changed. Arrays that it closes over are
     copied when it is traced. If it writes to an argument, the caller's array changes, as in NumPy.
-    The options are those of `compile`.
+
+    With `shapes={"x": (n, 64)}`, where `n` is a `Dim`, it compiles once for every length of `x`.
+    The other options are those of `compile`.
     """
     if "writes" in options:
         raise InputError("jit has no option writes: it sees which arguments the function writes to")
-    if unknown := set(options) - set(list(inspect.signature(compile).parameters)[1:]):
+    if unknown := set(options) - {"shapes", *list(inspect.signature(compile).parameters)[1:]}:
         raise InputError(f"jit has no option {', '.join(sorted(unknown))}; see rc.compile")
     return functools.partial(Jitted, **options) if fn is None else Jitted(fn, **options)
 
@@ -63,6 +68,9 @@ class Jitted:
         self._fn, self._options = fn, options
         self._kept = KeptPrograms[_Compiled](getattr(fn, "__name__", type(fn).__name__))
         self._unguarded: set[Hashable] = set()  # the places that tracing itself changes
+        shapes = options.get("shapes")
+        self._declared = None if shapes is None else DeclaredShapes(fn, shapes)
+        self._are_dynamic: dict[Hashable, list[bool]] = {}  # by skeleton, for each array
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if ACTIVE.get() is not None:  # called by a function that is being traced: become part of it
@@ -106,11 +114,14 @@ class Jitted:
         self, args: Any, kwargs: Any, arrays: list[Any], converted: dict[int, Any]
     ) -> _Compiled:
         skeleton = (
-            flatten((args, kwargs) if kwargs else args, arrays, False, converted),
+            flatten((args, kwargs) if kwargs else args, arrays, (), converted),
             bool(kwargs),
         )
-        key = skeleton, *[_kind(array) for array in arrays]
         try:
+            if self._declared is None:
+                key = skeleton, *[_kind(array) for array in arrays]
+            else:
+                key = skeleton, *self._dynamic_kinds(skeleton, args, kwargs, arrays)
             found = self._kept.get(key)
         except TypeError as error:
             raise InputError(
@@ -123,10 +134,12 @@ class Jitted:
         call = Call(self._fn, args, kwargs)
         found = self._kept.get((key, self._guards(call).key))
         if found is None:
+            call.types = self._declared.types(call) if self._declared else {}
             graph, returned, changed, writes = call.trace()
             self._unguarded |= changed
             hook = all_of(warn_of_many_functions, self._options.get("hook"))
-            program = compile(graph, **{**self._options, "hook": hook}, writes=writes)
+            options = {name: x for name, x in self._options.items() if name != "shapes"}
+            program = compile(graph, **{**options, "hook": hook}, writes=writes)
             names = set(writes.values())
             written = frozenset(n for n, value in enumerate(graph.inputs) if value.name in names)
             found = _Compiled(program, returned, self._guards(call), written)
@@ -134,6 +147,20 @@ class Jitted:
             self._kept.add((key, found.guards.key), found, found.program, described)
         self._kept.alias(key, (key, found.guards.key))
         return found
+
+    def _dynamic_kinds(self, skeleton: Any, args: Any, kwargs: Any, arrays: list[Any]) -> list[Any]:
+        """The shape and strides of a dynamic array are left to the program, which checks them."""
+        are_dynamic = self._are_dynamic.get(skeleton)
+        if are_dynamic is None:
+            assert self._declared is not None
+            are_dynamic = list(map(holds_size, self._declared.of(Call(self._fn, args, kwargs))))
+            if len(self._are_dynamic) >= MOST_SKELETONS:
+                self._are_dynamic.clear()
+            self._are_dynamic[skeleton] = are_dynamic
+        return [
+            (type(array), array.dtype) if is_dynamic else _kind(array)
+            for array, is_dynamic in zip(arrays, are_dynamic, strict=True)
+        ]
 
     def _guards(self, call: Call) -> Guards:
         return Guards(search(self._fn, call.others).places, self._unguarded)
@@ -162,6 +189,7 @@ def _described(call: Call) -> dict[str, str]:
         *_, has_gaps, order = _kind(array)
         described[name] = f"{TensorType.of(array)}{f' in order {order}' if order else ''}"
         described[name] += " with gaps" if has_gaps else ""
+    described.update((call.arrays[at][0], str(x)) for at, x in call.types.items() if x.is_dynamic)
     return described
 
 

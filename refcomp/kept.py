@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -67,8 +68,7 @@ class KeptPrograms(Generic[Entry]):
             warn(
                 f"{self._title} has been compiled {QUIET_COMPILES + 1} times, "
                 f"most recently because {_changes(before, described)}",
-                "Pad arrays to a few sizes, and pass what changes from call to call as an array "
-                "or a NumPy scalar, such as np.float32(rate).",
+                _advice(before, described),
             )
 
     def alias(self, new_key: Hashable, key: Hashable) -> None:
@@ -103,6 +103,28 @@ def _budget_bytes() -> int:
     if not given.strip().isdecimal():
         raise InputError(f"REFCOMP_KEPT_MB must be a whole number of megabytes, not {given!r}")
     return int(given) << 20
+
+
+def _advice(before: Mapping[str, str], now: Mapping[str, str]) -> str:
+    for name in now:
+        old, new = _extents(before.get(name, "")), _extents(now[name])
+        if old != new and len(old) == len(new):
+            shape = ", ".join(a if a == b else "n" for a, b in zip(old, new, strict=True))
+            return (
+                "To compile once for every length, give rc.jit or rc.load "
+                f'shapes={{"{name}": ({shape}{"," if len(new) == 1 else ""})}}, '
+                'with n = rc.Dim("n", max=...).'
+            )
+    return (
+        "Pass what changes from call to call as an array or a NumPy scalar, "
+        "such as np.float32(rate)."
+    )
+
+
+def _extents(described: str) -> list[str]:
+    """Of an array's type, such as `float32[4,8]`. Anything else has none."""
+    found = re.match(r"\w+\[([^]]+)\]", described)
+    return found[1].split(",") if found else []
 
 
 def _changes(before: Mapping[str, str], now: Mapping[str, str]) -> str:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from refcomp.ir.errors import InputError
+from refcomp.ir.sizes import is_extent
 from refcomp.ir.types import is_float
 from refcomp.ops import call
 from refcomp.ops.narrow import is_narrow
@@ -70,8 +71,8 @@ def layer_norm(
 ) -> Any:
     """Mean 0 and variance 1 over the trailing `normalized_shape` (by default, the last axis)."""
     (x,) = _floats(x)
-    shape = x.shape[-1:] if normalized_shape is None else normalized_shape
-    shape = (shape,) if isinstance(shape, int | np.integer) else shape
+    shape: Any = x.shape[-1:] if normalized_shape is None else normalized_shape
+    shape = (shape,) if is_extent(shape) else shape
     if not isinstance(shape, tuple | list) or tuple(shape) != x.shape[x.ndim - len(shape) :]:
         raise InputError(
             f"layer_norm: normalized_shape must be the end of the input's shape {x.shape}. "

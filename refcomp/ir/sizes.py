@@ -291,6 +291,24 @@ def smaller(a: Any, b: Any) -> Any:
     return difference._like([((_Smaller(tuple(both)),), 1)]) + a - excess
 
 
+def exact_quotient(a: Any, b: Any) -> Any:
+    """`a / b`, or None unless that is a whole size at every length."""
+    if b == 0 or (isinstance(b, Size) and not isinstance(a, Size)):
+        return 0 if a == 0 and b != 0 else None
+    try:
+        quotient = a // b
+    except Undecided:
+        return None
+    return quotient if quotient * b == a else None
+
+
+def holds_size(thing: Any) -> bool:
+    """Whether it is a size, or has one in its lists and tuples."""
+    if isinstance(thing, list | tuple):
+        return any(map(holds_size, thing))
+    return isinstance(thing, Size)
+
+
 def sizes_in(thing: Any) -> Iterator[Size]:
     """Those of a shape, or of an op's attribute."""
     if isinstance(thing, Size):

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.ir.sizes import Size
 from refcomp.ir.types import ALL_DTYPES
-from refcomp.numpy._replacing import as_traced, is_supported, replaces
+from refcomp.numpy._replacing import as_traced, is_supported, is_symbolic, replaces
 from refcomp.tracing import asarray as adopt
 from refcomp.tracing.known import known_value
 from refcomp.tracing.orders import named_order
@@ -16,7 +17,6 @@ from refcomp.tracing.recording import refuse
 from refcomp.tracing.tracer import (
     Tracer,
     cast,
-    is_traced,
     lift,
     plain_data,
     strides_in_numpy,
@@ -36,7 +36,7 @@ def to_array(
     like: Any = None,
 ) -> Any:
     is_array = type(object) is np.ndarray and is_supported(object.dtype)
-    if not (is_array or is_traced(object)) or not (dtype is None or is_supported(dtype)):
+    if not (is_array or is_symbolic(object)) or not (dtype is None or is_supported(dtype)):
         require_data(object, dtype)
         made = np.array(plain_data(object), dtype, copy=copy, order=order, subok=subok, ndmin=ndmin)
         if type(made) is np.ndarray and is_supported(made.dtype) and not made.flags.owndata:
@@ -46,7 +46,7 @@ def to_array(
     source = adopt(object) if is_array and not copy else object
     x = _joined(source, None if dtype is None else np.dtype(dtype))
     if copy or x is not source or x.is_scalar:
-        like = x if isinstance(source, list | tuple) else source
+        like = x if isinstance(source, list | tuple | Size) else source
         x = x.stored_in(named_order(order or "K", strides_in_numpy(like), x.ndim))
     elif order in ("C", "F"):
         x = in_order(x, order)
@@ -58,7 +58,7 @@ def to_array(
 def _joined(x: Any, dtype: np.dtype[Any] | None) -> Any:
     """Nested lists as one array. With a dtype, each element is rounded just once."""
     if isinstance(x, list | tuple):
-        if not is_traced(x):
+        if not is_symbolic(x):
             return lift(np.array(x, dtype))
         parts = [_joined(item, dtype) for item in x]
         if len({part.shape for part in parts}) > 1:
@@ -68,7 +68,7 @@ def _joined(x: Any, dtype: np.dtype[Any] | None) -> Any:
 
 
 def require_data(x: Any, dtype: Any) -> None:
-    if is_traced(x) and known_value(lift(x)) is None:
+    if is_symbolic(x) and known_value(lift(x)) is None:
         raise refuse(
             f"cannot make an array of {np.dtype(dtype)} from traced values",
             f"Use one of {', '.join(ALL_DTYPES)}.",
@@ -108,7 +108,7 @@ def _copy(a: Any, order: Any = "K", subok: bool = False) -> Any:
 @replaces("fromiter")
 def _fromiter(iter: Any, dtype: Any, count: int = -1, *, like: Any = None) -> Any:
     items = list(iter if count < 0 else itertools.islice(iter, count))
-    if not is_traced(items):
+    if not is_symbolic(items):
         return as_traced(np.fromiter(items, dtype, count))
     if len(items) < count or any(map(np.ndim, items)):
         raise ValueError("the iterator must give enough elements, and each must be one number")
@@ -117,11 +117,13 @@ def _fromiter(iter: Any, dtype: Any, count: int = -1, *, like: Any = None) -> An
 
 @replaces("take")
 def _take(a: Any, indices: Any, *args: Any, **options: Any) -> Any:
-    return np.take(lift(a) if is_traced([a, indices]) else a, indices, *args, **options)
+    return np.take(lift(a) if is_symbolic([a, indices]) else a, indices, *args, **options)
 
 
 @replaces("isscalar")
 def _isscalar(element: Any) -> bool:
+    if isinstance(element, Size):
+        return True
     return element.is_scalar if isinstance(element, Tracer) else np.isscalar(element)
 
 

@@ -9,8 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.ir.sizes import holds_size, is_extent
 from refcomp.numpy._conversion import require_data, to_array
-from refcomp.numpy._replacing import as_traced, is_supported, replaces
+from refcomp.numpy._replacing import (
+    as_traced,
+    is_supported,
+    is_symbolic,
+    replaces,
+    with_arrays_traced,
+)
+from refcomp.tracing.extents import (
+    as_extent,
+    as_shape,
+    count_up,
+    open_grid,
+    right_of_diagonal,
+)
 from refcomp.tracing.known import known_value
 from refcomp.tracing.orders import named_order
 from refcomp.tracing.recording import refuse
@@ -26,18 +40,19 @@ from refcomp.tracing.tracer import (
 
 
 def _shape(given: Any) -> tuple[int, ...]:
-    if is_traced(given) and known_value(lift(given)) is None:
+    parts = given if isinstance(given, list | tuple) else [given]
+    if any(is_traced(part) and known_value(lift(part)) is None for part in parts):
         raise refuse(
             "the new array's shape would depend on the data",
             "Make it as large as it can ever need to be, and mask the rest.",
         )
-    return np.broadcast_to(0, plain_data(given)).shape
+    return as_shape(given) if holds_size(given) else np.broadcast_to(0, plain_data(given)).shape
 
 
 @replaces("full")
 def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", **options: Any) -> Any:
     """A broadcast of the value, so that the graph holds no large constant."""
-    if is_traced(fill_value) and (dtype is None or is_supported(dtype)):
+    if is_symbolic(fill_value) and (dtype is None or is_supported(dtype)):
         np.empty(0, order=order, device=options.get("device"))  # NumPy checks the options
         fill = to_array(fill_value, dtype)
     else:
@@ -100,9 +115,7 @@ def _full_like(
 
 
 def _offsets(rows: Any, columns: Any) -> Any:
-    """How far each element of a matrix lies to the right of the diagonal."""
-    shape = _shape((rows, rows if columns is None else columns))
-    return lift(np.arange(shape[1])) - np.arange(shape[0])[:, None]
+    return right_of_diagonal(*_shape((rows, rows if columns is None else columns)))
 
 
 @replaces("eye")
@@ -135,7 +148,32 @@ def _arange(*args: Any, **options: Any) -> Any:
                 "the length of np.arange would depend on the data",
                 "For a fixed length n, write start + step * np.arange(n).",
             )
+    if holds_size((args, [*options.values()])):
+        return _dynamic_arange(*args, **options)
     return as_traced(np.arange(*plain_data(args), **{k: plain_data(v) for k, v in options.items()}))
+
+
+def _dynamic_arange(
+    start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
+) -> Any:
+    start, stop = (0, start) if stop is None else (start, stop)
+    if not all(is_extent(x) or isinstance(x, Tracer) for x in (start, stop, step)):
+        raise refuse(
+            "np.arange takes a dynamic size only beside integers",
+            "For n floats, write start + step * np.arange(n).",
+        )
+    start, stop, step = as_extent(start), as_extent(stop), range(0, 1, step).step
+    count = (stop - start + step - (1 if step > 0 else -1)) // step
+    counted = count_up(count, start) if step == 1 else lift(count_up(count)) * step + start
+    return cast(counted, np.dtype(dtype or np.int64)).as_array()
+
+
+@replaces("indices")
+def _indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+    if not holds_size(dimensions):
+        return as_traced(np.indices(plain_data(dimensions), dtype, sparse))  # type: ignore[call-overload]
+    grid = [cast(x, np.dtype(dtype)).copy() for x in open_grid(as_shape(dimensions))]
+    return tuple(grid) if sparse else np.stack(np.broadcast_arrays(*grid))
 
 
 def _define_new(name: str) -> None:
@@ -143,8 +181,7 @@ def _define_new(name: str) -> None:
 
     @replaces(name)
     def new(*args: Any, **options: Any) -> Any:
-        stacked = [lift(x) if is_traced(x) else x for x in args]
-        made = getattr(np, name)(*stacked, **options)
+        made = getattr(np, name)(*with_arrays_traced(args), **options)
         is_read_only = isinstance(made, np.ndarray) and not made.flags.writeable  # a diagonal
         return made if is_read_only else as_traced(made)
 
@@ -152,7 +189,7 @@ def _define_new(name: str) -> None:
 for _name, _fill in {"zeros": 0, "ones": 1, "empty": 0}.items():
     _define_filled(_name, _fill)
 for _name in (
-    *("linspace", "logspace", "geomspace", "meshgrid", "indices", "fromfunction"),
+    *("linspace", "logspace", "geomspace", "meshgrid", "fromfunction"),
     *("diag", "diagflat", "vander", "tril", "triu", "tile", "repeat", "outer", "kron", "pad"),
     *("diag_indices", "tril_indices", "triu_indices"),
     *("bartlett", "blackman", "hamming", "hanning", "kaiser"),

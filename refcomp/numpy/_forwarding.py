@@ -12,13 +12,17 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.ir.sizes import Size, holds_size, is_extent
 from refcomp.numpy._index_tricks import INDEX_TRICKS
+from refcomp.numpy._replacing import with_arrays_traced
 from refcomp.tracing.recording import ACTIVE
-from refcomp.tracing.tracer import HANDLERS, Tracer, is_traced, lift
+from refcomp.tracing.sizes import folded
+from refcomp.tracing.tracer import HANDLERS, Tracer
 
 # To these a list is several arrays, not one, and NumPy looks inside it.
 _TAKE_SEVERAL = {np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack}
 _TAKE_SEVERAL |= {np.block, np.select, np.choose, np.linalg.multi_dot}
+_FOLDS = {np.prod: np.multiply, np.sum: np.add}
 
 
 def attribute(module: ModuleType, name: str) -> Any:
@@ -30,6 +34,10 @@ def attribute(module: ModuleType, name: str) -> Any:
     return INDEX_TRICKS.get(name, found)
 
 
+def _is_dynamic_shape(x: Any) -> bool:
+    return isinstance(x, list | tuple) and holds_size(x) and all(map(is_extent, x))
+
+
 class _Stacking:
     """A function that makes one traced array of a list of traced values: `np.mean([a, b])`."""
 
@@ -37,9 +45,14 @@ class _Stacking:
         self.__wrapped__ = function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not any(isinstance(x, Tracer) for x in args):  # or NumPy hands the call over by itself
-            args = tuple(lift(x) if is_traced(x) else x for x in args)
-        return self.__wrapped__(*args, **kwargs)
+        function = self.__wrapped__
+        if function in _FOLDS and len(args) == 1 and not kwargs and _is_dynamic_shape(args[0]):
+            return folded(_FOLDS[function], args[0])
+        # NumPy hands the call over by itself to a traced array, and a ufunc's also to a size.
+        takers = Tracer | Size if isinstance(function, np.ufunc) else Tracer
+        if not any(isinstance(x, takers) for x in args):
+            args = tuple(with_arrays_traced(args))
+        return function(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(object.__getattribute__(self, "__wrapped__"), name)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from refcomp.ir.sizes import holds_size
 from refcomp.ir.types import ALL_DTYPES
 from refcomp.tracing.recording import ACTIVE
 from refcomp.tracing.tracer import (
+    is_traced,
     lift,
 )
 
@@ -35,6 +37,19 @@ def replaces(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 def is_supported(dtype: Any) -> bool:
     return np.dtype(dtype) in ALL_DTYPES.values()
+
+
+def is_symbolic(x: Any) -> bool:
+    """Whether it is or holds a traced value, or a dynamic size."""
+    return is_traced(x) or holds_size(x)
+
+
+def with_arrays_traced(args: Sequence[Any]) -> list[Any]:
+    """Arguments that make NumPy hand a call over. A size after the first may be part of a shape."""
+    lifted = [lift(x) if is_traced(x) else x for x in args]
+    if holds_size(args):
+        lifted[0] = lift(lifted[0])
+    return lifted
 
 
 def as_traced(made: Any) -> Any:

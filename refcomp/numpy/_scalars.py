@@ -14,8 +14,8 @@ import numpy as np
 
 from refcomp.ir.builder import user_frame
 from refcomp.ir.types import ALL_DTYPES
-from refcomp.numpy._replacing import FUNCTIONS
-from refcomp.tracing.tracer import Tracer, implements, is_traced
+from refcomp.numpy._replacing import FUNCTIONS, is_symbolic
+from refcomp.tracing.tracer import Tracer, implements
 
 _NUMPYS: dict[int, type] = {}  # by the identity of the class that stands for it
 
@@ -29,7 +29,7 @@ class _StandIn(type):
         if cls is NDARRAY:
             is_new = len(args) <= 2 and kwargs.keys() <= {"shape", "dtype", "order"}
             return (FUNCTIONS["empty"] if is_new else np.ndarray)(*args, **kwargs)
-        if len(args) == 1 and not kwargs and is_traced(args):
+        if len(args) == 1 and not kwargs and is_symbolic(args):
             x = FUNCTIONS["asarray"](args[0], _NUMPYS[id(cls)])
             return x if x.ndim else x[()]
         return _NUMPYS[id(cls)](*args, **kwargs)

@@ -8,6 +8,7 @@ from refcomp.tracing import (  # noqa: F401
     products,
     reductions,
     shapes,
+    sizes,
     views,
     writes,
 )

@@ -24,4 +24,15 @@ NO_DESTINATION = (
     "cannot write a traced value into a plain NumPy array",
     f"{_IMPORT} Or write a = a + x instead of a += x. {_STATE}",
 )
+NO_LENGTH = (
+    "A length is not known until the program runs. Write x.shape[0] for len(x), np.arange(n) or "
+    "rc.scan for a loop, np.sqrt(n) for math.sqrt(n), np.minimum(n, 4) for min(n, 4), and np.where "
+    "or rc.cond for an `if`. With `import refcomp.numpy as np`, np.zeros, np.arange, np.float32 "
+    "and the like take a length."
+)
+FIX_THE_AXIS = "Give that axis a fixed size in shapes=, or do this step outside the trace."
+DIFFERENT_SIZES = (
+    "Dynamic sizes meet only if they are equal at every length. Give axes of one length the same "
+    "Dim, and cut a longer array to fit, as in table[:n]."
+)
 COMPOSE = "Write it with the functions that the tracing page lists, or call it outside the trace."

@@ -15,7 +15,8 @@ import numpy as np
 
 from refcomp.ir.types import DType, Shape
 from refcomp.tracing.recording import refuse
-from refcomp.tracing.tracer import Tracer
+from refcomp.tracing.sizes import SIZES
+from refcomp.tracing.tracer import Tracer, lift
 from refcomp.tracing.trees import ARRAY, flatten, leaves, paths, unflatten
 
 
@@ -61,7 +62,8 @@ class Tree:
     @staticmethod
     def of(tree: Any, name: str) -> Tree:
         items: list[Any] = []
-        skeleton = flatten(tree, items, numbers=True)
+        skeleton = flatten(tree, items, (bool, int, float, *SIZES))
+        items = [lift(item) if type(item) in SIZES else item for item in items]
         return Tree(skeleton, paths(skeleton, name), items)
 
     def holding(self, items: Iterable[Any]) -> Any:

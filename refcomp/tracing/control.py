@@ -8,7 +8,6 @@ more input of the body. Outside a trace they run on plain arrays; see `plain_con
 from __future__ import annotations
 
 import inspect
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,11 +17,13 @@ import numpy as np
 
 from refcomp.ir import Graph, Value
 from refcomp.ir.names import Names
+from refcomp.ir.sizes import highest
 from refcomp.ops.control import COND, PROJECT, SCAN, WHILE_LOOP
 from refcomp.tracing import plain_control
 from refcomp.tracing.adopted import warn_if_alive
 from refcomp.tracing.carries import Kind, Tree, common_kind, kind_of, next_kinds
 from refcomp.tracing.effects import Effects
+from refcomp.tracing.extents import as_extent
 from refcomp.tracing.plain_control import CHANGED_CARRY, as_pair, require_one_element
 from refcomp.tracing.recording import ACTIVE, Recording, current, refuse
 from refcomp.tracing.tracer import Tracer, cast, lift, reshape
@@ -161,18 +162,18 @@ def _carry_tree(carry: Any, name: str) -> Tree:
 
 def _trips(scanned: Tree, length: Any) -> int:
     scanned.require_only_arrays("xs")
-    lengths = {} if length is None else {"length": operator.index(length)}
+    lengths = {} if length is None else {"length": as_extent(length)}
     for name, x in zip(scanned.names, scanned.items, strict=True):
         if not np.ndim(x):
             raise refuse(
                 "xs holds a number, which has no rows to scan",
                 "Make a list of numbers into an array. Give a number of trips as length=.",
             )
-        lengths[name] = len(x)
-    if len(set(lengths.values())) != 1 or min(lengths.values()) < 0:
+        lengths[name] = x.shape[0]
+    if len(set(lengths.values())) != 1 or highest(*set(lengths.values())) < 0:
         found = ", ".join(f"{name} is {count}" for name, count in lengths.items())
         raise refuse(f"scan needs one length from 0 up, but {found or 'it has no xs or length'}")
-    return min(lengths.values())
+    return next(iter(lengths.values()))
 
 
 def _parameter_names(function: Callable[..., Any], *defaults: str) -> list[str]:

@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.ir.sizes import Size, highest, holds_size
 from refcomp.ir.types import Shape
+from refcomp.tracing.extents import as_extent, common_shape
 from refcomp.tracing.known import known_value
 from refcomp.tracing.memory import Pick, Region
 from refcomp.tracing.positions import TracedSlice, resolved_slice
+from refcomp.tracing.spans import Span, count_of, position_in
 from refcomp.tracing.tracer import Tracer, adopted_tracer, is_traced, lift
 
 
@@ -19,7 +22,8 @@ class Key:
     """A key for an array of a given shape.
 
     Its `entries` hold None, `...`, and for each axis one of: an int from 0, a range, a traced
-    slice, or an index array. The `...` stands for no axis, but it separates index arrays.
+    slice, or an index array. The `...` stands for no axis, but it separates index arrays. With
+    dynamic sizes, a `Size` may stand for an int and a `Span` for a range.
 
     >>> Key((None, -1, ..., slice(1, None)), (4, 5, 6)).entries
     [None, 3, range(0, 5), Ellipsis, range(1, 6)]
@@ -45,12 +49,12 @@ class Key:
         ]
         self.per_axis = _per_axis(self.entries)
         self.arrays = [entry for entry in self.entries if is_array(entry)]
-        self.index_shape: Shape = np.broadcast_shapes(*(array.shape for array in self.arrays))
+        self.index_shape: Shape = common_shape(*(array.shape for array in self.arrays))
 
     @property
     def index_axis(self) -> int:
         """Where the index arrays' axes stand in the result: first, if anything separates them."""
-        advanced = [n for n, e in enumerate(self.entries) if is_array(e) or isinstance(e, int)]
+        advanced = [n for n, e in enumerate(self.entries) if is_array(e) or is_position(e)]
         if not advanced or advanced[-1] - advanced[0] >= len(advanced):
             return 0
         return sum(entry is not ... for entry in self.entries[: advanced[0]])
@@ -58,7 +62,7 @@ class Key:
     def applied_to(self, region: Region) -> Region:
         """The part of a region that it picks. Each index array becomes a pick."""
         axes: list[tuple[int, int]] = []
-        offset, picks = region.offset, list(region.picks)
+        moves, picks = [], list(region.picks)
         sources = zip(region.shape, region.strides, strict=True)
         for entry in self.entries:
             if entry is None:
@@ -69,25 +73,28 @@ class Key:
             if isinstance(entry, TracedSlice):
                 picks.append(Pick(entry, _source(entry), extent - entry.span, stride))
                 entry = entry.offsets
-            if isinstance(entry, range):
-                axes.append((len(entry), entry.step * stride))
-                offset += entry.start * stride
-            elif isinstance(entry, int):
-                offset += entry * stride
+            if isinstance(entry, range | Span):
+                axes.append((count_of(entry), entry.step * stride))
+                moves.append((entry.start, stride))
+            elif is_position(entry):
+                moves.append((entry, stride))
             else:
                 picks.append(Pick(entry, _source(entry), extent, stride))
-        return Region(tuple(n for n, _ in axes), tuple(s for _, s in axes), offset, tuple(picks))
+        shape, strides = tuple(n for n, _ in axes), tuple(s for _, s in axes)
+        offset = region.offset + sum(distance * stride for distance, stride in moves)
+        all_moves = (*region.moves, *(move for move in moves if move[0] != 0))
+        return Region(shape, strides, offset, tuple(picks), all_moves, region.is_merged)
 
 
 def as_entries(key: Any) -> list[Any]:
     """A key's parts, with lists as arrays, and with known masks and integers as plain ones."""
     entries = []
     for entry in key if isinstance(key, tuple) else (key,):
-        if is_traced(entry):
+        if is_traced(entry) or (holds_size(entry) and not isinstance(entry, Size)):
             entry = lift(entry)
             known = known_value(entry) if entry.dtype == bool or not entry.ndim else None
             entry = entry.as_array() if known is None else known  # a later write must not change it
-        elif not (entry is None or entry is ... or isinstance(entry, slice)):
+        elif not (entry is None or entry is ... or isinstance(entry, slice | Size)):
             entry = _plain_index(entry)
         entries.append(entry)
     return entries
@@ -105,6 +112,10 @@ def _plain_index(entry: Any) -> Any:
 
 def is_array(entry: Any) -> bool:
     return isinstance(entry, Tracer | np.ndarray)
+
+
+def is_position(entry: Any) -> bool:
+    return isinstance(entry, int | Size)
 
 
 def _makes_a_copy(entry: Any) -> bool:
@@ -137,26 +148,38 @@ def _per_axis(entries: list[Any]) -> list[Any]:
 def _resolved(entry: Any, extent: int) -> Any:
     if isinstance(entry, slice):
         picked = resolved_slice(entry, extent)
-        if isinstance(picked, TracedSlice) or len(picked) > 1:
+        if isinstance(picked, TracedSlice | Span) or len(picked) > 1:
             return picked
         return range(picked[0], picked[0] + 1) if picked else range(0)
     if is_array(entry) and entry.dtype.kind not in "iu":
         raise IndexError(f"an index must be an integer or a mask, not {entry.dtype}")
+    if holds_size((entry, extent)):
+        return _resolved_dynamic(entry, extent)
     if not np.ndim(entry) and not isinstance(entry, Tracer):
         if not -extent <= int(entry) < extent:
             raise IndexError(f"index {entry} is out of range for an axis of size {extent}")
         return int(entry) % extent
     if isinstance(entry, Tracer):
-        if entry.size and not extent:
+        if entry.size != 0 and not extent:
             raise IndexError("no index is in range for an axis of size 0")
         return entry
     require_known_in_range(entry, extent)
     return entry.astype(np.int64)
 
 
+def _resolved_dynamic(entry: Any, extent: Any) -> Any:
+    """Whether it is in range is checked at each call: an array's elements like any traced ones."""
+    if isinstance(entry, Tracer) or np.ndim(entry):
+        return lift(entry)
+    position = position_in(as_extent(entry), extent)
+    if highest(position) < 0 or highest(extent - 1 - position) < 0:
+        raise IndexError(f"index {entry} is out of range for an axis of size {extent}")
+    return position
+
+
 def require_known_in_range(indices: Any, extent: int) -> None:
-    """An index that is known now is checked now."""
-    np.broadcast_to(False, extent)[indices]
+    """An index that is known now is checked now, as far as the axis is."""
+    np.broadcast_to(False, highest(extent))[indices]
 
 
 def _source(entry: Any) -> Hashable:

@@ -20,7 +20,7 @@ from refcomp.ir.builder import source_line, user_frame
 from refcomp.ir.types import DType
 from refcomp.ops.rules import highest, lowest
 from refcomp.tracing.arithmetic import harmless_where
-from refcomp.tracing.keys import as_entries, is_array
+from refcomp.tracing.keys import as_entries, is_array, is_position
 from refcomp.tracing.positions import same_value
 from refcomp.tracing.recording import current, refuse
 from refcomp.tracing.tracer import Tracer, cast, is_traced, lift, reshape
@@ -198,7 +198,7 @@ def _selection(x: Tracer, key: Any) -> Selection:
     if len(arrays) > 1:
         _shaped_by_data()
     at, mask = arrays[0], entries[arrays[0]]
-    advanced = [n for n, entry in enumerate(entries) if is_array(entry) or isinstance(entry, int)]
+    advanced = [n for n, entry in enumerate(entries) if is_array(entry) or is_position(entry)]
     entries = [entry[()] if is_array(entry) and not entry.ndim else entry for entry in entries]
     before, behind = entries[:at], entries[at + 1 :]
     dots = [] if any(entry is ... for entry in entries) else [...]

@@ -14,8 +14,9 @@ from typing import Any
 
 from refcomp.ir import Value
 from refcomp.ir.builder import source_line, user_frame
-from refcomp.ir.sizes import capacity
+from refcomp.ir.sizes import Size, capacity, exact_quotient, holds_size
 from refcomp.ir.types import Order, Shape, row_major, strides_of
+from refcomp.ops.view import regrouped_axes
 from refcomp.tracing.recording import Recording, current, refuse
 
 CLOCK = itertools.count()
@@ -40,6 +41,9 @@ class Region:
     strides: tuple[int, ...]
     offset: int = 0
     picks: tuple[Pick, ...] = ()
+    # Only dynamic axes need these two; see `spans.py`.
+    moves: tuple[tuple[Any, int], ...] = field(default=(), compare=False)  # the offset's terms
+    is_merged: bool = field(default=False, compare=False)  # one stride may cross several axes
 
     def transposed(self, perm: Sequence[int]) -> Region:
         shape, strides = (tuple(of[axis] for axis in perm) for of in (self.shape, self.strides))
@@ -56,6 +60,7 @@ class Region:
             self,
             shape=(*rest.shape, min(self.shape[first], self.shape[second])),
             strides=(*rest.strides, self.strides[first] + self.strides[second]),
+            is_merged=True,
         )
 
     def reshaped(self, shape: Shape) -> Region | None:
@@ -72,11 +77,14 @@ class Region:
         for extent in reversed(shape):
             if left == 1 and capacity(extent) > 1:
                 left, stride = runs.pop()
-            if left % extent:
+            left = exact_quotient(left, extent)
+            if left is None or (isinstance(extent, Size) and left != 1):  # or a stride is dynamic
                 return None
             strides.append(stride)
-            left, stride = left // extent, stride * extent
-        return replace(self, shape=shape, strides=tuple(reversed(strides)))
+            stride *= capacity(extent)
+        merges = any(len(axes) > 1 for axes, _ in regrouped_axes(self.shape, shape))
+        is_merged = self.is_merged or merges
+        return replace(self, shape=shape, strides=tuple(reversed(strides)), is_merged=is_merged)
 
     @property
     def is_contiguous(self) -> bool:
@@ -126,7 +134,7 @@ class Memory:
             raise refuse(
                 f"it is not certain whether this array saw the write at {self.doubt.last_write}, "
                 "because a reshape may be a view or a copy",
-                _SETTLE_IT,
+                self.doubt.advice,
             )
 
     def store(self, value: Value) -> None:
@@ -173,13 +181,17 @@ class Doubt:
         self.writer: Memory | None = None
         self.last_write = ""
 
+    @property
+    def advice(self) -> str:
+        return _SETTLE_DYNAMIC if holds_size(self.first.value.shape) else _SETTLE_IT
+
     def note_write(self, writer: Memory) -> None:
         first = self.first
         if writer is not first and (first.argument or first.recording is not writer.recording):
             raise refuse(
                 f"it is not certain whether this write reaches {first.argument or 'its base'}, "
                 "because a reshape may be a view or a copy",
-                _SETTLE_IT,
+                self.advice,
             )
         self.writer, self.last_write = writer, source_line(user_frame())
         writer.doubt = None  # the others keep this one; a later reshape starts afresh
@@ -188,4 +200,8 @@ class Doubt:
 _SETTLE_IT = (
     "For a copy, write x.reshape(...).copy(). For a view, reshape a contiguous array: "
     "x = x.copy() first, or pass np.ascontiguousarray(x) as the argument."
+)
+_SETTLE_DYNAMIC = (
+    "With a dynamic axis that can differ from call to call. For a copy, write "
+    "x.reshape(...).copy(). To change x, assign to it: x[...] = y.reshape(x.shape)."
 )

@@ -1,7 +1,7 @@
 """Indices that are data: a traced integer, and a slice such as `x[2 * i : 2 * i + 8]`.
 
-A shape is static, so such a slice must have the same length wherever it starts. That is shown by
-following its two bounds back through the graph until all but a constant cancels.
+A shape cannot depend on data, so such a slice must have the same length wherever it starts. That
+is shown by following its two bounds back through the graph until all but a constant cancels.
 """
 
 from __future__ import annotations
@@ -14,9 +14,13 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir import Node, Value
+from refcomp.ir.sizes import Size, highest, holds_size
+from refcomp.ops.iota import IOTA
+from refcomp.tracing.extents import count_up
 from refcomp.tracing.known import known_value
 from refcomp.tracing.memory import Pick
 from refcomp.tracing.recording import Recording, current, refuse
+from refcomp.tracing.spans import Span, span_of
 from refcomp.tracing.tracer import Tracer, cast
 
 MOST_COMPARED = 200  # nodes, to show that two values are the same
@@ -33,14 +37,18 @@ class TracedSlice:
     extent: int
 
     @property
-    def offsets(self) -> range:
-        """Of its elements, from the lowest."""
+    def offsets(self) -> Any:
+        """Of its elements, from the lowest: a range, or a `Span`."""
+        if isinstance(self.distance, Size) and self.step == 1:
+            return Span(0, 1, self.distance)
         length = len(range(0, self.distance, self.step))
         return range(0, length * abs(self.step), abs(self.step))[:: 1 if self.step > 0 else -1]
 
     @property
     def span(self) -> int:
-        return max(self.offsets[0], self.offsets[-1])
+        if isinstance(self.offsets, Span):
+            return self.distance - 1
+        return int(max(self.offsets[0], self.offsets[-1]))
 
     def lowest(self) -> tuple[Any, Any]:
         """Its lowest position, and whether NumPy's slice has all the elements that this one has.
@@ -56,14 +64,16 @@ class TracedSlice:
     def positions(self) -> Any:
         """Of its elements. If it does not fit, they are all just past the end."""
         lowest, fits = self.lowest()
-        return np.where(fits, lowest + np.array(self.offsets), self.extent)
+        is_dynamic = isinstance(self.offsets, Span)
+        offsets = count_up(self.distance) if is_dynamic else np.array(self.offsets)
+        return np.where(fits, lowest + offsets, self.extent)
 
 
-def resolved_slice(key: slice, extent: int) -> range | TracedSlice:
+def resolved_slice(key: slice, extent: int) -> range | Span | TracedSlice:
     """The positions that a slice picks."""
     bounds = key.start, key.stop
     if not any(isinstance(x, Tracer) and known_value(x) is None for x in bounds):
-        return range(extent)[key]
+        return span_of(key, extent) if holds_size((*bounds, extent)) else range(extent)[key]
     distance = None
     if all(isinstance(x, Tracer) for x in bounds):
         if any(x.ndim or x.dtype.kind not in "iu" for x in bounds):
@@ -79,7 +89,7 @@ def resolved_slice(key: slice, extent: int) -> range | TracedSlice:
         )
     step = 1 if key.step is None else operator.index(key.step)
     found = TracedSlice(key.start.as_array(), key.stop.as_array(), step, distance, extent)
-    if found.offsets and found.span >= extent:
+    if found.offsets and highest(extent - 1 - found.span) < 0:
         raise IndexError(f"a slice over {found.span + 1} elements cannot fit in {extent}")
     return found if found.offsets else range(0)
 
@@ -103,7 +113,7 @@ def as_int64(index: Any) -> Any:
 
 
 def _constant_sum(terms: Counter[Value], recording: Recording) -> int | None:
-    """The sum of each value times its count, if that is a constant.
+    """The sum of each value times its count, if that is a constant or a dynamic size.
 
     The newest value is replaced by its operands, so that common terms cancel as soon as they can:
     `(i + 1) * 4 - i * 4` becomes `(i + 1) * 4 - 4 i`, then `4 (i + 1) - 4 i`, then 4.
@@ -116,6 +126,8 @@ def _constant_sum(terms: Counter[Value], recording: Recording) -> int | None:
         node = recording.builder.producer(value)
         if (known := _known_integer(recording, value)) is not None:
             constant += factor * known
+        elif node and node.op == IOTA:
+            constant += factor * node.attrs["start"]
         elif node and (parts := _linear_parts(recording, node)):
             for operand, scale in parts:
                 terms[operand] += factor * scale

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from refcomp.ir.types import DType
+from refcomp.tracing.extents import at_capacity, common_shape
 from refcomp.tracing.tracer import (
     WIDENED_BY_OUT,
     Tracer,
     broadcast,
     cast,
     emit,
-    hollow,
     implements,
     lift,
     promote,
@@ -114,7 +114,9 @@ def _contraction_order(subscripts: str, arrays: list[Tracer]) -> list[list[int]]
     """Which operands to contract in each round. The result of a round joins the end of the list."""
     if len(arrays) < 3:
         return [list(range(len(arrays)))]
-    path, _ = np.einsum_path(subscripts, *map(hollow, arrays), optimize=("greedy", sys.maxsize))
+    path, _ = np.einsum_path(
+        subscripts, *map(at_capacity, arrays), optimize=("greedy", sys.maxsize)
+    )
     return [sorted(chosen) for chosen in path[1:]]
 
 
@@ -168,7 +170,7 @@ def _contract(a: Any, left: str, b: Any, right: str, needed: str) -> tuple[Any, 
         a = reshape(a, a.shape + (1,) * len(columns))
         b = reshape(b, b.shape[:n] + (1,) * len(rows) + of_columns)
         return a * b, batch + rows + columns
-    inner = np.broadcast_shapes(a.shape[m:], b.shape[n : n + len(summed)])
+    inner = common_shape(a.shape[m:], b.shape[n : n + len(summed)])
     a, b = broadcast(a, a.shape[:m] + inner), broadcast(b, b.shape[:n] + inner + of_columns)
     a = reshape(a, (*a.shape[:n], math.prod(of_rows), math.prod(inner)))
     b = reshape(b, (*b.shape[:n], math.prod(inner), math.prod(of_columns)))

@@ -17,7 +17,9 @@ from refcomp.ir.builder import source_line, user_frame, warn
 from refcomp.ir.errors import GraphError, TraceError, Unsupported
 from refcomp.ir.names import Names
 from refcomp.ir.sharing import same_bits
+from refcomp.ir.sizes import holds_size
 from refcomp.tracing.adopted import Adopted
+from refcomp.tracing.advice import DIFFERENT_SIZES
 from refcomp.tracing.unrolling import MANY_NODES, warn_of_idle_loops, warn_of_unrolling
 
 ACTIVE: ContextVar[Recording | None] = ContextVar("recording", default=None)
@@ -69,6 +71,8 @@ class Recording:
         """For each node's result, how many nodes came before it."""
         self.known: dict[Value, Node | Value] = {}
         """From a value that depends on no input, to its node or to the value that it captures."""
+        self.of_lengths: set[Value] = set()
+        """The values that would be known, but for the lengths of dynamic axes."""
         self.remembered: OrderedDict[Value, Any] = OrderedDict()  # the data of some; see known.py
         self.remembered_bytes = 0
         self.prefix: str | None = None
@@ -122,12 +126,20 @@ class Recording:
         try:
             result = self.builder.op(op, *operands, name=name, origins=origins, **attrs)
         except GraphError as error:
-            raise TraceError(str(error)) from None
+            shapes = [x.shape for x in operands]
+            if op == "broadcast":
+                shapes.append(tuple(attrs["shape"]))
+            do_meet = len(set(shapes)) > 1 and holds_size(shapes)
+            raise TraceError(f"{error}\n  {DIFFERENT_SIZES}" if do_meet else str(error)) from None
         self.sequence[result] = len(self.sequence)
         if len(self.sequence) == MANY_NODES and self.origins is None:
             warn_of_unrolling()
-        if all(map(self.is_known, operands)):
-            self.known[result] = self.builder.producer(result) or result
+        if all(self.is_known(x) or x in self.of_lengths for x in operands):
+            node = self.builder.producer(result)
+            if self.of_lengths.intersection(operands) or (node and node.sizes):
+                self.of_lengths.add(result)
+            else:
+                self.known[result] = node or result
         return result
 
     def capture(self, array: Any, name: str | None = None) -> Value:

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from refcomp.ir.sizes import Size, holds_size
+from refcomp.ir.sizes import lowest as least
 from refcomp.ir.types import DType, is_float
 from refcomp.ops.rules import highest, lowest
+from refcomp.tracing.extents import common_shape
 from refcomp.tracing.tracer import (
     HANDLERS,
     WIDENED_BY_OUT,
@@ -42,7 +45,7 @@ def _masked(x: Tracer, where: Any, identity: Any) -> Any:
     """`x`, with a value that changes no result in place of the elements that `where` leaves out."""
     if where is True:
         return x
-    if lift(where).dtype != bool or np.broadcast_shapes(np.shape(where), x.shape) != x.shape:
+    if lift(where).dtype != bool or common_shape(np.shape(where), x.shape) != x.shape:
         raise ValueError("where= must be an array of bool that broadcasts to the operand")
     return np.where(where, x, x.dtype.type(identity))
 
@@ -74,13 +77,21 @@ def _define_total(op: str, identity: int, combine: np.ufunc) -> None:
         return emit(f"cum{op}", x, axis=normalize_axis_index(axis or 0, x.ndim))
 
 
+def _never_empty(x: Tracer, axes: tuple[int, ...], identity: Any) -> Tracer:
+    """With one more element along each of the axes whose length may be 0."""
+    padding = [(0, int(n in axes and least(extent) < 1)) for n, extent in enumerate(x.shape)]
+    return emit("pad", x, x.dtype.type(identity), padding=padding) if np.any(padding) else x
+
+
 def _define_extreme(op: str, identity: Any, combine: np.ufunc) -> None:
     @implements(op, getattr(np, op), getattr(np, f"a{op}"))
     def extreme(
         a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
     ) -> Any:
         x = _masked(lift(a), where, identity(lift(a).dtype))
-        if initial is not None and not x.size:
+        if initial is not None and holds_size(x.shape):
+            x = _never_empty(x, _axes(x, axis), identity(x.dtype))
+        elif initial is not None and not x.size:
             return lift(getattr(np, op)(np.empty(x.shape, x.dtype), axis, None, keepdims, initial))
         result = emit(op, x, axes=_axes(x, axis), keepdims=bool(keepdims))
         return result if initial is None else combine(result, cast(initial, x.dtype))
@@ -104,7 +115,7 @@ def _any(
     a: Tracer, axis: Any = None, *, keepdims: bool = False, dtype: Any = None, where: Any = True
 ) -> Any:
     return _masked(cast(a, bool), where, False).max(
-        axis, keepdims=keepdims, initial=None if a.size else False
+        axis, keepdims=keepdims, initial=None if least(a.size) > 0 else False
     )
 
 
@@ -113,7 +124,7 @@ def _all(
     a: Tracer, axis: Any = None, *, keepdims: bool = False, dtype: Any = None, where: Any = True
 ) -> Any:
     return _masked(cast(a, bool), where, True).min(
-        axis, keepdims=keepdims, initial=None if a.size else True
+        axis, keepdims=keepdims, initial=None if least(a.size) > 0 else True
     )
 
 
@@ -169,7 +180,9 @@ def _var(
     total = (centred * centred).sum(axis, keepdims=keepdims, where=where)
     if where is not True:
         return total / np.maximum(_count(x, axis, keepdims, where) - float(ddof), 0)
-    return total / float(max(math.prod(x.shape[n] for n in _axes(x, axis)) - ddof, 0))
+    if isinstance(count := math.prod(x.shape[n] for n in _axes(x, axis)), Size):
+        return total / cast(np.maximum(lift(count) - ddof, 0), x.dtype)
+    return total / float(max(count - ddof, 0))
 
 
 @implements(np.std, "std")

@@ -20,10 +20,13 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.ir.sizes import capacity, holds_size
 from refcomp.ir.types import Array, Shape, inverse
 from refcomp.ops.update import SCATTER, UPDATE_SLICE
+from refcomp.tracing.extents import open_grid
 from refcomp.tracing.memory import Memory, Pick, Region
 from refcomp.tracing.positions import TracedSlice, as_int64, position_of
+from refcomp.tracing.spans import dynamic_frame
 from refcomp.tracing.tracer import Tracer, broadcast, emit, implements, lift, reshape, transpose
 
 MOST_SPARED = 4  # a write of over a quarter of a memory may cost as much as the whole
@@ -43,12 +46,19 @@ class Frame:
         return tuple(itertools.chain(*self.groups))
 
 
+def _is_dynamic(memory: Memory, region: Region) -> bool:
+    counts = [pick.count for pick in region.picks]
+    return holds_size((memory.value.shape, region.shape, region.offset, counts))
+
+
 def _frame(memory: Memory, region: Region) -> Frame:
     """The frame with the most axes in which each of the region's strides is a fixed step.
 
     In a 4 by 6 array, `flat[7:10]` starts at (1, 1) and steps by (0, 1). `flat[4:9]` would step
     past the end of its row, so its frame has one axis of 24.
     """
+    if _is_dynamic(memory, region):
+        return Frame(*dynamic_frame(memory, region))
     counts = np.array([*region.shape, *(pick.count for pick in region.picks)], int)
     strides = np.array([*region.strides, *(pick.stride for pick in region.picks)], int)
     visited = region.offset + np.append(0, np.where(counts > 1, strides, 0))
@@ -82,7 +92,7 @@ class Access:
         }
         """From an axis of the frame, to the region's axes that cross it, outermost first."""
         if region.picks and len(self.windows) == len(found):  # one choice, but it must be checked
-            del self.windows[min(self.windows, key=self.count)]
+            del self.windows[min(self.windows, key=lambda axis: capacity(self.count(axis)))]
         self.along = [axis for axis in found if axis not in self.windows]
         in_windows = list(itertools.chain(*self.windows.values()))
         moving = [axis for axis in range(len(region.shape)) if frame.steps[axis].any()]
@@ -98,9 +108,8 @@ class Access:
         if any(n >= len(shape) or np.count_nonzero(steps[n]) > 1 for n in movers):
             return None
         pairs = itertools.pairwise(movers)
-        return (
-            movers if all(steps[a, axis] == steps[b, axis] * shape[b] for a, b in pairs) else None
-        )
+        is_even = all(int(steps[a, axis]) == int(steps[b, axis]) * shape[b] for a, b in pairs)
+        return movers if is_even else None
 
     def count(self, axis: int) -> int:
         return math.prod(self.region.shape[n] for n in self.windows[axis])
@@ -124,7 +133,7 @@ class Access:
     def coordinates(self, picked: Shape) -> list[Any]:
         """For each axis in `along`, an array that broadcasts to `picked` and the listed axes."""
         frame, listed, ndim = self.frame, self.listed, len(self.region.shape)
-        ranges = np.indices([self.region.shape[axis] for axis in listed], sparse=True)
+        ranges = open_grid([self.region.shape[axis] for axis in listed])
         terms, checks = list(zip(frame.steps[listed], ranges, strict=True)), []
         for steps, pick in zip(frame.steps[ndim:], self.region.picks, strict=True):
             position, fits = (pick.index, None) if self._is_own(pick, steps) else position_of(pick)
@@ -135,8 +144,8 @@ class Access:
             parts: list[Any] = [
                 x if by[axis] == 1 else x * int(by[axis]) for by, x in terms if by[axis]
             ]
-            if frame.start[axis] or not parts:
-                parts.insert(0, np.int64(frame.start[axis]))
+            if (start := frame.start[axis]) != 0 or not parts:
+                parts.insert(0, lift(start).as_array() if holds_size(start) else np.int64(start))
             found.append(functools.reduce(operator.add, parts))
         if checks:  # an index outside its view may be inside the memory: send it past the end
             fits = functools.reduce(operator.and_, checks)
@@ -168,6 +177,8 @@ def _unframed(x: Tracer, memory: Memory, frame: Frame) -> Tracer:
 def read_region(memory: Memory, region: Region) -> Tracer:
     """What a view holds now."""
     if 0 in region.shape:
+        if holds_size(region.shape):
+            return broadcast(lift(np.zeros((), memory.value.dtype)), region.shape)
         return lift(np.empty(region.shape, memory.value.dtype))
     access = Access(region, _frame(memory, region))
     x = access.sliced(_framed(memory, access.frame))
@@ -180,12 +191,13 @@ def read_region(memory: Memory, region: Region) -> Tracer:
 @implements("write_region")
 def write_region(memory: Memory, region: Region, new: Tracer, combine: str | None = None) -> None:
     """Write `new`. Its shape is that of the picks' indices, and then that of the region."""
-    if not new.size:
+    if new.size == 0:
         return
     picked = new.shape[: new.ndim - len(region.shape)]
-    region = _split_into_rows(memory, region)
+    if not _is_dynamic(memory, region):
+        region = _split_into_rows(memory, region)
     new, frame = reshape(new, picked + region.shape), _frame(memory, region)
-    is_small = new.size * MOST_SPARED < memory.value.size
+    is_small = new.latest.size * MOST_SPARED < memory.value.size
     access = Access(region, frame, avoid_merged=is_small)
     new = _arranged(new, [*range(len(picked)), *(len(picked) + axis for axis in access.axes)])
     counts = [access.count(axis) for axis in access.windows]
@@ -230,7 +242,7 @@ def _split_into_rows(memory: Memory, region: Region) -> Region:
 
 def _arranged(x: Tracer, perm: list[int]) -> Tracer:
     """A transpose that is about to be reshaped, and so need not move axes of one element."""
-    long = [axis for axis in perm if x.shape[axis] > 1]
+    long = [axis for axis in perm if capacity(x.shape[axis]) > 1]
     return x if long == sorted(long) else transpose(x, perm)
 
 

@@ -7,12 +7,21 @@ and its error messages carry over.
 from __future__ import annotations
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from refcomp.ir.sizes import Size, exact_quotient, holds_size
 from refcomp.ir.types import DType
+from refcomp.tracing.extents import (
+    as_extent,
+    at_capacity,
+    count_up,
+    needs_fixed_size,
+    right_of_diagonal,
+)
 from refcomp.tracing.tracer import (
     HANDLERS,
     WIDENED_BY_OUT,
@@ -20,7 +29,6 @@ from refcomp.tracing.tracer import (
     broadcast,
     cast,
     emit,
-    hollow,
     implements,
     is_traced,
     lift,
@@ -31,12 +39,20 @@ from refcomp.tracing.views import broadcast_to, diagonal
 
 
 def _define_query(function: Any) -> None:
-    HANDLERS[function] = lambda *args, **kwargs: function(*map(hollow, args), **kwargs)
+    HANDLERS[function] = lambda *args, **kwargs: function(*map(at_capacity, args), **kwargs)
 
 
 _function: Any
-for _function in (np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj):
+for _function in (np.ndim, np.result_type, np.can_cast, np.iscomplexobj):
     _define_query(_function)
+HANDLERS[np.shape] = lambda a: a.shape
+
+
+@implements(np.size)
+def _size(a: Any, axis: Any = None) -> Any:
+    np.size(at_capacity(a), axis)  # NumPy checks the axis
+    axes = range(np.ndim(a)) if axis is None else np.atleast_1d(axis)
+    return math.prod(np.shape(a)[n] for n in axes)
 
 
 @implements(np.full_like)
@@ -92,9 +108,21 @@ def _along(x: Tracer, axis: int, key: Any) -> Any:
     return x[(slice(None),) * normalize_axis_index(axis, x.ndim) + (key,)]
 
 
+def _cuts(extent: Any, indices_or_sections: Any) -> list[Any]:
+    if np.ndim(indices_or_sections):
+        return list(map(as_extent, indices_or_sections))
+    sections = int(indices_or_sections)
+    if sections < 1 or (each := exact_quotient(extent, sections)) is None:
+        raise needs_fixed_size(f"{extent} does not split into {sections} at every length")
+    return [each * n for n in range(1, sections)]
+
+
 def _define_split(function: Any) -> None:
     @implements(function)
     def pieces(ary: Tracer, indices_or_sections: Any, axis: int = 0) -> list[Tracer]:
+        if holds_size((ary.shape[axis], indices_or_sections)):
+            cuts = [None, *_cuts(ary.shape[axis], indices_or_sections), None]
+            return [_along(ary, axis, slice(*ends)) for ends in itertools.pairwise(cuts)]
         runs = function(np.arange(ary.shape[axis]), np.asarray(indices_or_sections))
         return [_along(ary, axis, slice(r[0], r[-1] + 1) if len(r) else slice(0)) for r in runs]
 
@@ -122,6 +150,10 @@ def _roll(a: Tracer, shift: Any, axis: Any = None) -> Any:
     a = a.as_array()
     shifts = list(lift(shift).ravel() if is_traced(shift) else np.ravel(shift))
     for which, along in np.broadcast(range(len(shifts)), axis):
+        if holds_size((a.shape[along], shifts[which])):
+            positions = lift(count_up(a.shape[along])) - cast(shifts[which], np.int64)
+            a = lift(np.take(a, positions % a.shape[along], along))
+            continue
         by, length = shifts[which], max(a.shape[along], 1)
         if isinstance(by, Tracer):  # a negative position counts from the end
             a = lift(np.take(a, np.arange(a.shape[along]) - cast(by, np.int64) % length, along))
@@ -138,29 +170,39 @@ def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     if np.ndim(repeats):
         return np.take(x, np.repeat(np.arange(x.shape[axis]), repeats), axis)
     before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    spread = broadcast(
-        reshape(x, (*before, extent, 1, *after)), (*before, extent, int(repeats), *after)
-    )
-    return reshape(spread, (*before, extent * int(repeats), *after)).copy()
+    count = _as_count(repeats)
+    spread = broadcast(reshape(x, (*before, extent, 1, *after)), (*before, extent, count, *after))
+    return reshape(spread, (*before, extent * count, *after)).copy()
+
+
+def _as_count(given: Any) -> Any:
+    return as_extent(given) if isinstance(given, Size) else int(given)
 
 
 @implements(np.tile)
 def _tile(A: Tracer, reps: Any) -> Any:
-    counts = [int(n) for n in np.atleast_1d(reps)]
+    counts = [_as_count(n) for n in np.atleast_1d(reps)]
     pairs = list(itertools.zip_longest(counts[::-1], A.shape[::-1], fillvalue=1))[::-1]
     x = reshape(A, [n for _, extent in pairs for n in (1, extent)])
     spread = broadcast(x, tuple(n for pair in pairs for n in pair))
     return reshape(spread, [count * extent for count, extent in pairs]).copy()
 
 
+def _lower_triangle(m: Any, k: Any) -> Any:
+    rows, columns = m.shape[-2:][0], m.shape[-1]
+    if holds_size((rows, columns, k)):
+        return right_of_diagonal(rows, columns) <= k
+    return np.tri(rows, columns, k=k, dtype=bool)
+
+
 @implements(np.tril)
 def _tril(m: Any, k: int = 0) -> Any:
-    return np.where(np.tri(m.shape[-2:][0], m.shape[-1], k=k, dtype=bool), m, m.dtype.type(0))
+    return np.where(_lower_triangle(m, k), m, m.dtype.type(0))
 
 
 @implements(np.triu)
 def _triu(m: Any, k: int = 0) -> Any:
-    return np.where(np.tri(m.shape[-2:][0], m.shape[-1], k=k - 1, dtype=bool), m.dtype.type(0), m)
+    return np.where(_lower_triangle(m, k - 1), m.dtype.type(0), m)
 
 
 @implements(np.trace, "trace")
@@ -179,5 +221,9 @@ WIDENED_BY_OUT[np.trace] = WIDENED_BY_OUT["trace"] = _trace_into
 def _diag(v: Tracer, k: int = 0) -> Any:
     if v.ndim != 1:
         return diagonal(v, k)
-    square = np.where(np.eye(len(v), dtype=bool), v, v.dtype.type(0))
+    (length,) = v.shape
+    eye = (
+        right_of_diagonal(length, length) == 0 if holds_size(length) else np.eye(length, dtype=bool)
+    )
+    square = np.where(eye, v, v.dtype.type(0))
     return np.pad(square, ((max(-k, 0), max(k, 0)), (max(k, 0), max(-k, 0))))

@@ -18,6 +18,7 @@ from refcomp.tracing.adopted import warn_if_alive
 from refcomp.tracing.effects import Effects
 from refcomp.tracing.orders import dense_order
 from refcomp.tracing.recording import ACTIVE, Recording, warn_of_other_rules
+from refcomp.tracing.sizes import SIZES
 from refcomp.tracing.tracer import Tracer, cast, lift
 from refcomp.tracing.trees import ARRAY, exact, flatten, leaves, paths, unflatten
 
@@ -26,12 +27,13 @@ def trace(fn: Callable[..., Any], /, *examples: Any, **keyword_examples: Any) ->
     """The graph of `fn`, for arrays of the examples' shapes, dtypes and orders.
 
     Nothing is optimised. Arrays among the arguments, however nested, become inputs. Other
-    arguments are fixed, and arrays that `fn` closes over are copied as constants.
+    arguments are fixed, and arrays that `fn` closes over are copied as constants. An example may
+    also be a `TensorType`, whose shape may hold a `Dim`.
 
     If `fn` writes to an argument `x`, the graph has one more result: its final value, `x_after`.
     That comes after the others, unless `fn` itself returns `x`.
     """
-    return Call(fn, examples, keyword_examples).trace().graph
+    return Call(fn, examples, keyword_examples, (TensorType,)).trace().graph
 
 
 class Traced(NamedTuple):
@@ -45,18 +47,24 @@ class Call:
     """A function and its arguments, sorted into the arrays and the rest, all by name."""
 
     def __init__(
-        self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+        self,
+        fn: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        also_arrays: tuple[type, ...] = (),
     ) -> None:
         self.fn = fn
         self.title = getattr(fn, "__name__", "main").strip("<>")
         arrays: list[Any] = []
-        self._skeleton = flatten((tuple(args), dict(kwargs)), arrays)
+        self._skeleton = flatten((tuple(args), dict(kwargs)), arrays, also_arrays)
         positional, by_keyword = self._skeleton.children
         named = zip(_parameter_names(fn, len(args)), positional.children, strict=True)
         found = [leaf for name, child in named for leaf in leaves(child, name)]
         found += leaves(by_keyword)
         self.arrays = list(zip([path for path, x in found if x is ARRAY], arrays, strict=True))
         self.others = {path: leaf.value for path, leaf in found if leaf is not ARRAY}
+        self.types: dict[int, TensorType] = {}
+        """By position among the arrays, the types to trace with in place of their own."""
 
     def trace(self) -> Traced:
         """Record the function, and warn of what it did that its graph will not do again."""
@@ -79,7 +87,10 @@ class Call:
 
     def _record(self, recording: Recording) -> tuple[Graph, Any, dict[str, str]]:
         with recording.active():
-            tracers = [_input(recording, name, array) for name, array in self.arrays]
+            tracers = [
+                _input(recording, name, array, self.types.get(position))
+                for position, (name, array) in enumerate(self.arrays)
+            ]
             args, kwargs = unflatten(self._skeleton, iter(tracers))
             containers = _containers((args, kwargs))
             inputs = [tracer.value for tracer in tracers]
@@ -95,7 +106,7 @@ class Call:
                     "Or build a new one, and return it."
                 )
             results: list[Any] = []
-            skeleton = flatten(returned, results)
+            skeleton = flatten(returned, results, SIZES)
             _require_plain(skeleton, self.title)
             labels = [f"out_{p}" if p[:1].isdigit() else p or "out" for p in paths(skeleton)]
             written = {}  # from a position among the results, to the input
@@ -129,10 +140,17 @@ def asarray(array: Any, dtype: Any = None) -> Any:
     return tracer.as_array() if tracer.is_scalar else tracer
 
 
-def _input(recording: Recording, name: str, example: Any) -> Tracer:
+def _input(recording: Recording, name: str, example: Any, declared: TensorType | None) -> Tracer:
     if isinstance(example, np.ma.MaskedArray | np.matrix):
         raise TraceError(f"argument {name} is a {type(example).__name__}; pass a plain array")
     warn_of_other_rules(example)
+    declared = example if isinstance(example, TensorType) else declared
+    if declared and (declared.is_dynamic or declared is example):
+        tracer = Tracer(recording, recording.builder.input(name, declared.shape, declared.dtype))
+        tracer.memory.argument = tracer.value.name
+        # One program takes dynamic arrays with gaps and without, so their strides are not certain.
+        tracer.memory.order = None if declared.is_dynamic else tracer.memory.assumed_order
+        return tracer
     try:
         type_ = TensorType.of(example)
     except Unsupported as error:

@@ -9,6 +9,7 @@ read again when it is next used. See `memory.py`.
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,10 +21,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from refcomp.ir import Value
 from refcomp.ir.builder import source_line, user_frame, warn
 from refcomp.ir.errors import TraceError, Unsupported
-from refcomp.ir.sizes import Size, capacity
+from refcomp.ir.sizes import Size, capacity, holds_size
 from refcomp.ir.types import ALL_DTYPES, Array, DType, Order, Shape, row_major
-from refcomp.ops.iota import IOTA
-from refcomp.tracing.advice import COMPOSE, NO_ARRAY, NO_DESTINATION, NO_NUMBER, NO_TRUTH
+from refcomp.tracing.advice import COMPOSE, NO_ARRAY, NO_DESTINATION, NO_LENGTH, NO_NUMBER, NO_TRUTH
 from refcomp.tracing.known import known_value
 from refcomp.tracing.memory import CLOCK, Forwarded, Memory, Region
 from refcomp.tracing.orders import SET_BY_HANDLER, dense_order, kept_order, order_of_result
@@ -186,7 +186,7 @@ class Tracer(NDArrayOperatorsMixin):
 
     @property
     def size(self) -> int:
-        return self.latest.size
+        return math.prod(self.shape)
 
     @property
     def itemsize(self) -> int:
@@ -194,7 +194,7 @@ class Tracer(NDArrayOperatorsMixin):
 
     @property
     def nbytes(self) -> int:
-        return self.latest.type.nbytes
+        return self.size * self.itemsize
 
     @property
     def T(self) -> Any:
@@ -281,6 +281,9 @@ class Tracer(NDArrayOperatorsMixin):
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("len() of an array with no axes")
+        if isinstance(self.shape[0], Size):
+            problem = f"len(), or a loop over rows, would freeze the dynamic size {self.shape[0]}"
+            raise refuse(problem, NO_LENGTH)
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
@@ -301,6 +304,8 @@ class Tracer(NDArrayOperatorsMixin):
     def _data(self, problem: str, advice: str) -> Array:
         """The elements, if they depend on no input."""
         if (data := known_value(self)) is None:
+            if self.latest in self.recording.of_lengths:
+                raise refuse("Python needs a value that depends on a dynamic size", NO_LENGTH)
             raise refuse(problem, advice)
         return data
 
@@ -361,6 +366,8 @@ def plain_data(x: Any) -> Any:
     """An argument as NumPy needs it: with each tracer's data, which must be known."""
     if isinstance(x, Tracer):
         return x.item() if x.is_weak else np.asarray(x)
+    if isinstance(x, Size):
+        return operator.index(x)  # which refuses
     return type(x)(map(plain_data, x)) if type(x) in (list, tuple) else x
 
 
@@ -437,11 +444,9 @@ def lift(x: Any) -> Tracer:
     """Anything array-like as a tracer of the active trace."""
     if isinstance(x, Tracer):
         return x
-    if isinstance(x, Size):  # it acts as a Python int would
-        number = emit(IOTA, start=x, shape=())
-        number.is_weak = True
-        return number
-    if is_traced(x):
+    if isinstance(x, Size):
+        return HANDLERS[Size](x)  # type: ignore[no-any-return]  # see sizes.py
+    if is_traced(x) or holds_size(x):
         stacked: Tracer = HANDLERS[np.stack](x)
         return stacked.stored_in(row_major(stacked.ndim))
     if isinstance(x, np.ndarray) and (adopted := adopted_tracer(x)) is not None:
@@ -488,7 +493,8 @@ def common_dtype(*operands: Any) -> DType:
 
 
 def _for_promotion(x: Any) -> Any:
-    if isinstance(x, Tracer):
+    if isinstance(x, Tracer | Size):
+        x = lift(x)
         return x.dtype.type(0).item() if x.is_weak else x.dtype
     return x
 

@@ -72,23 +72,24 @@ def exact(value: Any, depth: int = MOST_DEPTH) -> Hashable:
 
 
 def flatten(
-    tree: Any, arrays: list[Any], numbers: bool = False, converted: dict[int, Any] | None = None
+    tree: Any,
+    arrays: list[Any],
+    also: tuple[type, ...] = (),
+    converted: dict[int, Any] | None = None,
 ) -> Any:
     """Append the tree's arrays to `arrays`, and return the rest: its skeleton.
 
-    With `numbers`, Python's numbers count as arrays too. `converted` gets each object that is no
-    NumPy array but was made into one, under its position in `arrays`.
+    The types in `also` count as arrays too. `converted` gets each object that is no NumPy array
+    but was made into one, under its position in `arrays`.
     """
-    if isinstance(tree, _ARRAYS) or (numbers and type(tree) in (bool, int, float)):
+    if isinstance(tree, _ARRAYS) or type(tree) in also:
         arrays.append(tree)
         return ARRAY
     if isinstance(tree, list | tuple):
-        return Branch(
-            type(tree), None, tuple([flatten(x, arrays, numbers, converted) for x in tree])
-        )
+        return Branch(type(tree), None, tuple([flatten(x, arrays, also, converted) for x in tree]))
     if isinstance(tree, Mapping):
         keys = tuple([key if type(key) is str else Static(key) for key in tree])
-        children = [flatten(tree[key], arrays, numbers, converted) for key in tree]
+        children = [flatten(tree[key], arrays, also, converted) for key in tree]
         return Branch(type(tree), keys, tuple(children))
     array_like = hasattr(type(tree), "__array__") or hasattr(type(tree), "__dlpack__")
     if array_like and not isinstance(tree, str):  # such as PyTorch's tensors

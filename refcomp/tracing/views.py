@@ -11,7 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from refcomp.ir.sizes import holds_size, smaller
 from refcomp.ir.types import Shape, row_major
+from refcomp.tracing.extents import (
+    as_shape,
+    common_shape,
+    count_up,
+    needs_fixed_size,
+    reshaped_shape,
+    shape_after,
+)
 from refcomp.tracing.memory import Region
 from refcomp.tracing.orders import named_order
 from refcomp.tracing.tracer import (
@@ -30,10 +39,11 @@ from refcomp.tracing.tracer import (
 def _reshaped(x: Tracer, shape: Shape, must_be_contiguous: bool = False) -> Tracer:
     """A view where NumPy makes one, and a copy where it does not."""
     result, region = reshape(x, shape), x.region.reshaped(shape)
-    if x.memory.order is not None or not x.size:
-        if region is None or (must_be_contiguous and x.size and not region.is_contiguous):
+    if x.memory.order is not None or x.size == 0:
+        if region and (not must_be_contiguous or x.size == 0 or region.is_contiguous):
+            return result.as_view(x, region)
+        if not holds_size((x.shape, shape, x.memory.value.shape)):  # or it depends on the lengths
             return result.stored_in(row_major(len(shape)))
-        return result.as_view(x, region)
     with_gaps = Region(x.shape, tuple(1 for _ in x.shape))  # no axis continues the next
     if region and (x.size == 1 or (not must_be_contiguous and with_gaps.reshaped(shape))):
         return result.as_view(x, region)  # axes are only split, which any strides allow
@@ -54,7 +64,7 @@ def _is_column_major(order: Any) -> bool:
 def _reshape(a: Tracer, *args: Any, order: str = "C", copy: Any = None, **kwargs: Any) -> Any:
     if len(args) > 1:
         return _reshape(a, args[0], order=args[1], copy=copy)
-    shape = np.reshape(hollow(a), *args, **kwargs).shape
+    shape = reshaped_shape(a, *args, **kwargs)
     if _is_column_major(order):
         return _reshape(a.T, shape[::-1], copy=copy).T
     result = _reshaped(a, shape)
@@ -97,13 +107,16 @@ HANDLERS["copy"] = lambda a, order="C": copy.copy(a) if a.is_scalar else _copy(a
 def _define_reshape(function: Any, *methods: str) -> None:
     @implements(function, *methods)
     def reshaped(a: Tracer, *args: Any, **kwargs: Any) -> Tracer:
-        return _reshaped(a, function(hollow(a), *args, **kwargs).shape)
+        axis = [*args, *kwargs.values(), None][0]
+        if function is np.squeeze and axis is None and holds_size(a.shape):
+            raise needs_fixed_size("squeeze would drop it at length 1, unless it is given axis=")
+        return _reshaped(a, shape_after(function, a, *args, **kwargs))
 
 
 def _define_at_least(function: Any) -> None:
     @implements(function)
     def widened(*arrays: Any) -> Any:
-        found = tuple(_reshaped(x, function(hollow(x)).shape) for x in map(lift, arrays))
+        found = tuple(_reshaped(x, shape_after(function, x)) for x in map(lift, arrays))
         return found[0] if len(found) == 1 else found
 
 
@@ -134,20 +147,26 @@ def _transpose_method(a: Tracer, *axes: Any) -> Any:
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any) -> Tracer:
     x = lift(array)
-    shape = np.broadcast_to(hollow(x), shape).shape
+    if holds_size((x.shape, shape)):
+        shape = as_shape(shape)
+    else:
+        shape = np.broadcast_to(hollow(x), shape).shape
     read_only = "a broadcast array, which is read-only"
     return broadcast(x, shape).as_view(x, x.region.broadcast(shape), read_only)
 
 
 @implements(np.broadcast_arrays)
 def _broadcast_arrays(*arrays: Any) -> tuple[Tracer, ...]:
-    return tuple(broadcast_to(x, np.broadcast_shapes(*map(np.shape, arrays))) for x in arrays)
+    return tuple(broadcast_to(x, common_shape(*map(np.shape, arrays))) for x in arrays)
 
 
 def writable_diagonal(a: Any, offset: int, axis1: int, axis2: int) -> Tracer:
     axes = normalize_axis_tuple((axis1, axis2), a.ndim)
     x: Any = np.moveaxis(a, axes, (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
     rows, columns = x.shape[-2:]
+    if holds_size((x.shape, x.memory.value.shape)):
+        along = count_up(smaller(rows, columns))
+        return lift(x[..., along, along]).viewing(x)
     flat = reshape(x, (*x.shape[:-2], rows * columns))
     found: Tracer = flat[..., :: columns + 1][..., : min(rows, columns)]
     return found.as_view(x, x.region.diagonal(x.ndim - 2, x.ndim - 1))

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from refcomp.ir.sizes import holds_size
 from refcomp.ir.types import is_float
 from refcomp.tracing import masks
+from refcomp.tracing.extents import open_grid
+from refcomp.tracing.indexing import window
 from refcomp.tracing.keys import Key
 from refcomp.tracing.known import known_value
 from refcomp.tracing.recording import refuse
@@ -42,6 +45,9 @@ def _write(x: Tracer, given: Any, new: Any, combine: str | None = None) -> None:
     region = key.applied_to(x.region)
     if isinstance(new, Tracer) and new.memory is x.memory and new.region == region and not combine:
         return None  # `x[key] += v` has already written through the view, and now assigns it back
+    is_dynamic = holds_size((x.shape, region.shape, region.offset))
+    if is_dynamic and (x.region != x.memory.whole or 1 in x.shape):
+        window(x, key)  # requires that it fits x; the write would see only that it fits the memory
     at, added = key.index_axis, len(key.index_shape)
     shape = (*region.shape[:at], *key.index_shape, *region.shape[at:])
     indexed_first = [*range(at, at + added), *range(at), *range(at + added, len(shape))]
@@ -138,7 +144,7 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> No
         raise ValueError("the array and the indices need the same number of axes")
     if axis is None:
         return _put(x, indices, _fitted(lift(values), np.shape(indices)))
-    key = list(np.indices(x.shape, sparse=True))
+    key = open_grid(x.shape)
     key[normalize_axis_index(axis, x.ndim)] = indices
     return _write(x, tuple(key), values)
 

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.ir.sizes import holds_size
 from refcomp.tracing.arithmetic import FORMULAS
-from refcomp.tracing.tracer import HANDLERS, Tracer, hollow, implements, lift
+from refcomp.tracing.extents import at_capacity, common_shape, needs_fixed_size
+from refcomp.tracing.tracer import HANDLERS, Tracer, implements, lift
 
 
 @implements(np.allclose)
@@ -20,6 +22,8 @@ def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: boo
 def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     a, b = lift(a1), lift(a2)
     if a.shape != b.shape:
+        if a.ndim == b.ndim and holds_size((a.shape, b.shape)):
+            raise needs_fixed_size(f"whether {a.shape} is {b.shape} is known only at run time")
         return False
     return np.all((a == b) | (np.isnan(a) & np.isnan(b)) if equal_nan else a == b)
 
@@ -28,7 +32,7 @@ def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
 def _array_equiv(a1: Any, a2: Any) -> Any:
     a, b = lift(a1), lift(a2)
     try:
-        np.broadcast_shapes(a.shape, b.shape)
+        common_shape(a.shape, b.shape)
     except ValueError:
         return False
     return np.all(a == b)
@@ -60,7 +64,7 @@ HANDLERS[np.real] = lambda val: val
 HANDLERS["conj"] = HANDLERS["conjugate"] = lambda x: x
 HANDLERS[np.isreal] = lambda x: np.ones_like(x, bool)[()]
 HANDLERS[np.iscomplex] = lambda x: np.zeros_like(x, bool)[()]
-HANDLERS[np.isrealobj] = lambda x: np.isrealobj(hollow(x))
+HANDLERS[np.isrealobj] = lambda x: np.isrealobj(at_capacity(x))
 
 
 @implements("to_device")
