@@ -36,6 +36,7 @@ nav:
       - Tracing's traps: traps.md
       - Changing one import: numpy.md
       - Loops and branches: control.md
+      - Dynamic lengths: lengths.md
       - Passes and your own ops: passes.md
       - Narrow floats and weights: narrow.md
       - Schedules: schedules.md

@@ -12,7 +12,7 @@ import numpy as np
 from refcomp.ir.graph import Node
 from refcomp.ir.integers import round_up
 from refcomp.ir.op import Op, register, require
-from refcomp.ir.sizes import highest
+from refcomp.ir.sizes import highest, holds_size
 from refcomp.ir.types import Array, Shape, TensorType
 from refcomp.ops.dispatch import call
 from refcomp.ops.rules import accumulator, lowest, require_ints, require_padding
@@ -98,6 +98,8 @@ def average_pool(x: Any, ceil_mode: bool, count_padding: bool, **window: Any) ->
     padding = window["padding"]
     full = round_up_padding(x.shape, **window) if ceil_mode else padding
     total = call("sum_pool", x, **{**window, "padding": full})
+    if holds_size(x.shape[2:]):
+        return total / _cells_counted(x, count_padding, full, window)
     along_axes = []  # a window is a box, so its count is a product of one count for each axis
     for axis, (before, after) in enumerate(padding):
         starts = np.arange(total.shape[axis + 2]) * window["stride"][axis] - before
@@ -110,3 +112,13 @@ def average_pool(x: Any, ceil_mode: bool, count_padding: bool, **window: Any) ->
     if all(counts.min() == counts.max() for counts in along_axes):
         return total / math.prod(counts[0] for counts in along_axes)
     return total / functools.reduce(np.multiply.outer, along_axes)[None, None]
+
+
+def _cells_counted(x: Any, count_padding: bool, full: Padding, window: dict[str, Any]) -> Any:
+    """Along a dynamic axis the program must count, by the same pool over an array of ones."""
+    cells = np.ones_like(x, shape=(1, 1, *x.shape[2:]))
+    if count_padding:
+        counted = np.minimum(window["padding"], full)
+        cells = np.pad(cells, [(0, 0), (0, 0), *counted], constant_values=1)
+        full = (full - counted).tolist()
+    return call("sum_pool", cells, **{**window, "padding": full})

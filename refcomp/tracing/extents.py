@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir.errors import GraphError, TraceError
-from refcomp.ir.sizes import Size, Undecided, exact_quotient, holds_size, lowest, plain
+from refcomp.ir.sizes import Size, Undecided, exact_quotient, highest, holds_size, lowest, plain
 from refcomp.ir.types import Shape
 from refcomp.ops.iota import IOTA
 from refcomp.ops.rules import broadcast_shape
 from refcomp.tracing.advice import DIFFERENT_SIZES, FIX_THE_AXIS
 from refcomp.tracing.recording import current, refuse
-from refcomp.tracing.tracer import Tracer, emit, hollow, lift
+from refcomp.tracing.tracer import Tracer, broadcast, emit, hollow, lift
 
 
 class NeedsFixedSize(TraceError, Undecided):
@@ -75,6 +75,25 @@ def assume(room: Any, what: str) -> None:
     """Make it a requirement that `room >= 0`, by an unused array of that many elements."""
     if lowest(room) < 0:
         current().labels[emit(IOTA, shape=(room,)).value] = f"room_for_{what}"
+
+
+def filled_up(x: Tracer, axis: int, fill: Any) -> Tracer:
+    """With `fill` after its last element, so that a dynamic axis has its capacity as fixed size.
+
+    That serves a formula which needs a fixed size, but its work no longer follows the length.
+    """
+    if not isinstance(extent := x.shape[axis], Size):
+        return x
+    shape = list(x.shape)
+    shape[axis] = highest(extent) - extent
+    return lift(np.concatenate([x, broadcast(lift(x.dtype.type(fill)), tuple(shape))], axis))
+
+
+def cut_back(x: Tracer, shape: Shape) -> Tracer:
+    """Its first elements. Unlike `x[:3]`, it is never clamped to a dynamic axis."""
+    if x.shape == shape:
+        return x
+    return emit("slice", x, start=[0] * x.ndim, step=[1] * x.ndim, shape=shape)
 
 
 def at_capacity(x: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from refcomp.ir.sizes import capacity, holds_size
+from refcomp.ir.sizes import Size, capacity, holds_size
 from refcomp.tracing import masks
 from refcomp.tracing.extents import count_up
 from refcomp.tracing.functions.arranging import within
@@ -91,7 +91,7 @@ def _gathered(x: Any, key: Key) -> Any:
     for index, extent in zip(key.arrays, extents, strict=True):
         # Taking from arange wraps a negative index, and checks each against its own axis.
         wrapped = _take(count_up(extent), index, 0) if is_traced(index) else index % max(extent, 1)
-        flat = flat * extent + wrapped
+        flat = (lift(flat) if isinstance(extent, Size) else flat) * extent + wrapped
     merged = reshape(x, (*x.shape[:at], math.prod(extents), *x.shape[at + len(axes) :]))
     return _take(merged, flat, at)
 

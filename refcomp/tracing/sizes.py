@@ -21,7 +21,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -47,18 +47,29 @@ def as_int64_size(size: Any) -> Any:
     return Int64Size(size.terms) if isinstance(size, Size) else np.int64(size)
 
 
-@implements(Size)
+@implements("as_data")
 def _as_data(size: Size) -> Tracer:
     number = emit(IOTA, start=size, shape=())
     number.is_weak = not isinstance(size, Int64Size)
     return number
 
 
-def _is_called_by_user() -> bool:
+@implements("__len__")
+def _length(x: Tracer) -> NoReturn:
+    """`Tracer.__len__`, if the first axis is dynamic."""
+    if _is_called_by_user(through=("__len__", "__iter__")):
+        problem = f"len(), or a loop over rows, would freeze the dynamic size {x.shape[0]}"
+        raise refuse(problem, NO_LENGTH)
+    raise needs_fixed_size(f"a fixed number is needed in place of {x.shape[0]}")
+
+
+def _is_called_by_user(through: tuple[str, ...] = ()) -> bool:
     """Whether the operator that asks was applied by traced code, or by a library that it calls."""
-    frame = sys._getframe(2)
+    frame: Any = sys._getframe(2)
+    while frame.f_code.co_name in through:
+        frame = frame.f_back
     while (module := frame.f_globals.get("__name__", "")).split(".")[0] in sys.stdlib_module_names:
-        frame = frame.f_back  # type: ignore[assignment]
+        frame = frame.f_back
     return not module.startswith("refcomp.") or module.startswith(_ON_BEHALF_OF_USERS)
 
 
@@ -144,9 +155,12 @@ def _define_operator(name: str, ufunc: np.ufunc, is_reflected: bool = False) -> 
             operands = (other, size) if is_reflected else (size, other)
             return _applied(ufunc, *operands, is_operator=True)
         try:
-            return structural(size, other)
+            found = structural(size, other)
         except Undecided as error:
             raise needs_fixed_size(error) from None
+        if found is NotImplemented:  # such as the division by which `np.arange` counts
+            raise needs_fixed_size(f"a fixed number is needed in place of {size}")
+        return found
 
     setattr(Size, method, either)
 

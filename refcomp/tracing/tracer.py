@@ -282,8 +282,7 @@ class Tracer(NDArrayOperatorsMixin):
         if not self.ndim:
             raise TypeError("len() of an array with no axes")
         if isinstance(self.shape[0], Size):
-            problem = f"len(), or a loop over rows, would freeze the dynamic size {self.shape[0]}"
-            raise refuse(problem, NO_LENGTH)
+            HANDLERS["__len__"](self)  # refuses; see sizes.py
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
@@ -445,7 +444,7 @@ def lift(x: Any) -> Tracer:
     if isinstance(x, Tracer):
         return x
     if isinstance(x, Size):
-        return HANDLERS[Size](x)  # type: ignore[no-any-return]  # see sizes.py
+        return HANDLERS["as_data"](x)  # type: ignore[no-any-return]  # see sizes.py
     if is_traced(x) or holds_size(x):
         stacked: Tracer = HANDLERS[np.stack](x)
         return stacked.stored_in(row_major(stacked.ndim))

@@ -1,4 +1,4 @@
-"""A small graph for each family of ops, with dynamic axes. They are built without the tracer."""
+"""A small graph for each family of ops, with dynamic axes. Most are built without the tracer."""
 
 import numpy as np
 
@@ -18,6 +18,14 @@ def case(*shapes):
         GRAPHS[function.__name__] = builder.build(
             *(results if isinstance(results, tuple) else [results])
         )
+
+    return register
+
+
+def traced_case(*shapes):
+    def register(function):
+        types = [x if isinstance(x, rc.TensorType) else rc.TensorType(x) for x in shapes]
+        GRAPHS[function.__name__] = rc.trace(function, *types)
 
     return register
 
@@ -129,3 +137,32 @@ def loops(g, xs, first):
 @case((rc.Dim("long", max=200_000),))
 def long_sum(g, x):
     return g.sum(g.multiply(x, x))
+
+
+@traced_case((b, n, 5), (b, 5, n))
+def along_axes(x, y):
+    picked = np.take_along_axis(x, x.argmin(2, keepdims=True), 2)
+    return np.where(x > 0, picked, y.mT), np.cumprod(np.cos(y), 2), y.min(2, initial=9)
+
+
+@traced_case((b, 3, n))
+def normalisations(x):
+    scale = np.array([1, 2, 3], np.float32)
+    pooled = rc.nn.avg_pool2d(np.broadcast_to(x[..., None], (*x.shape, 4)), 3, 1, 1)
+    return rc.nn.batch_norm(x, scale, scale), rc.nn.log_softmax(rc.nn.gelu(x)), pooled
+
+
+@traced_case((n, 3))
+def sorting(x):
+    return np.sort(x, 0), np.maximum.accumulate(x[:6, 0])
+
+
+@traced_case((n, 5))
+def branches(x):
+    halved = rc.while_loop(lambda y: (abs(y) > 0.3).any(), lambda y: y / 2, x)
+    return rc.cond(x.shape[0] % 2 == 0, lambda: halved + 1, lambda: halved[::-1])
+
+
+@traced_case(rc.TensorType((n, 5), "float16"), rc.TensorType((2, n), "bfloat16"))
+def narrow(x, y):
+    return x * x, y + y, y.astype(np.float32) @ x.astype(np.float32)

@@ -8,6 +8,7 @@ import pytest
 
 import refcomp as rc
 from refcomp.ir.inputs import random_inputs
+from refcomp.ir.op import OPS
 from refcomp.ir.sizes import at
 from tests.lengths.graphs import GRAPHS
 from tests.support import assert_close
@@ -52,6 +53,11 @@ def assert_agree(found, expected):
             assert_close(result, wanted)
 
 
+def test_every_family_has_a_graph():
+    used = {OPS[node.op].family for graph in GRAPHS.values() for node in graph.nodes}
+    assert {op.family for op in OPS.values()} - used == {"kernel"}  # which only fusion makes
+
+
 @pytest.mark.parametrize("name", GRAPHS)
 def test_one_program_serves_every_length(name):
     graph, ran = GRAPHS[name], 0
@@ -68,7 +74,10 @@ def test_one_program_serves_every_length(name):
     assert ran >= 15
 
 
-@pytest.mark.parametrize("name", sorted(set(GRAPHS) - {"loops", "long_sum", "dense", "attention"}))
+NOT_EVALUATED = {"loops", "branches", "long_sum", "dense", "attention"}  # no one nest, or too slow
+
+
+@pytest.mark.parametrize("name", sorted(set(GRAPHS) - NOT_EVALUATED))
 def test_scheduled_loops_touch_nothing_past_a_length(name):
     """The evaluator checks each index against the arrays as they are, which have no spare room."""
     graph = GRAPHS[name]

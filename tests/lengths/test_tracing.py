@@ -73,6 +73,10 @@ np.split(np.concatenate([x, x]), 2), np.roll(x, 2, 0), np.roll(w, n, 0), np.diag
 rc.nn.softmax(x, 0), rc.nn.layer_norm(x), rc.nn.layer_norm(v, n), rc.nn.gelu(x)
 z = b.reshape(-1, 1, 2, 2); rc.nn.conv2d(z, w[:2].reshape(2, 1, 2, 2), padding=1)
 z = c.transpose(2, 0, 1, 3); rc.nn.max_pool2d(z, 2), rc.nn.avg_pool2d(z, 2, ceil_mode=True)
+[rc.nn.avg_pool2d(c, 3, 2, 1, count_include_pad=flag) for flag in (True, False)]
+rc.nn.avg_pool2d(np.repeat(c, 2, 2), 3, 2, 1, ceil_mode=True)
+np.linspace(0, 1, n), np.linspace(w[0], 5, n, False, axis=1), np.linspace(2, 2, n, retstep=True)
+np.sort(v), np.argsort(np.append(v, [nan, inf]), stable=True), np.maximum.accumulate(x), x[i, [0]]
 rc.scan(lambda total, row: (total + row / n, total), np.zeros(4, np.float32), x)
 rc.scan(lambda z, _: (z * 2, z.sum()), v, length=t), rc.cond(n > 2, lambda: x / n, lambda: -x)
 x *= 2; x[::2] += 1; x[1:5, 1] = 7; x[::-1, 0] = v; x[x < 0] = 0; None or 0

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from refcomp.tracing.extents import count_up
 from refcomp.tracing.tracer import HANDLERS, cast, implements, lift, promote
 
 
@@ -61,7 +62,7 @@ def _matrix_power(a: Any, n: int) -> Any:
     if n < 0:
         raise ValueError("a negative power needs an inverse, and factorisations cannot be traced")
     if n == 0:
-        diagonal = lift(np.arange(a.shape[-1]))
+        diagonal = lift(count_up(a.shape[-1]))
         return np.broadcast_to(diagonal[:, None] == diagonal, a.shape).astype(a.dtype)
     if n == 1:
         return a

@@ -147,7 +147,7 @@ def within(index: Any, extent: int, mode: str) -> Any:
     index = _as_index(index)
     if mode == "raise":
         return checked(index, (index >= 0) & (index < extent), "an index is out of range")
-    if mode not in ("wrap", "clip") or not extent:
+    if mode not in ("wrap", "clip") or extent == 0:
         raise ValueError("the modes are raise, wrap and clip, and the axis cannot be empty")
     return index % extent if mode == "wrap" else np.clip(index, 0, extent - 1)
 

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from refcomp.ir.sizes import highest
 from refcomp.ir.types import is_float
-from refcomp.tracing.tracer import cast, common_dtype, implements, lift
+from refcomp.tracing.extents import assume
+from refcomp.tracing.tracer import cast, common_dtype, emit, implements, lift
 
 
 def _floating(x: Any) -> Any:
@@ -42,10 +44,11 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> A
         spacings *= len(axes)
     if len(spacings) != len(axes):
         raise TypeError("give one spacing for all axes, or a spacing or coordinates for each")
-    if edge_order not in (1, 2) or any(f.shape[along] <= edge_order for along in axes):
+    if edge_order not in (1, 2) or any(highest(f.shape[along]) <= edge_order for along in axes):
         raise ValueError("edge_order must be 1 or 2, and each axis must be longer than that")
     slopes = []
     for along, spacing in zip(axes, spacings, strict=True):
+        assume(f.shape[along] - edge_order - 1, "a_gradient")
         y = np.moveaxis(f, along, -1)
         parts = (_uneven if np.ndim(spacing) else _even)(y, spacing, edge_order)
         joined = np.concatenate([cast(part, f.dtype) for part in parts], -1)
@@ -56,9 +59,10 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> A
 def _even(y: Any, h: Any, edge_order: int) -> list[Any]:
     """The slopes at the first point, the inner points and the last, `h` apart on the last axis."""
     inner = (y[..., 2:] - y[..., :-2]) / (2.0 * h)
+    head, tail = _ends(y, edge_order + 1)
     if edge_order == 1:
-        return [np.diff(y[..., :2]) / h, inner, np.diff(y[..., -2:]) / h]
-    return [_parabola_slope(y[..., :3], h, h, 0), inner, _parabola_slope(y[..., -3:], h, h, 2)]
+        return [np.diff(head) / h, inner, np.diff(tail) / h]
+    return [_parabola_slope(head, h, h, 0), inner, _parabola_slope(tail, h, h, 2)]
 
 
 def _uneven(y: Any, coordinates: Any, edge_order: int) -> list[Any]:
@@ -68,10 +72,18 @@ def _uneven(y: Any, coordinates: Any, edge_order: int) -> list[Any]:
     # Equal gaps give the middle point no weight, and then its NaN must not reach the result.
     central = (y[..., 2:] - y[..., :-2]) / (2.0 * h[0])
     inner = np.where((h == h[0]).all(), central, _parabola_slope(y, h[:-1], h[1:], 1))
+    head, tail = _ends(y, edge_order + 1)
     if edge_order == 1:
-        return [np.diff(y[..., :2]) / h[0], inner, np.diff(y[..., -2:]) / h[-1]]
-    first = _parabola_slope(y[..., :3], h[0], h[1], 0)
-    return [first, inner, _parabola_slope(y[..., -3:], h[-2], h[-1], 2)]
+        return [np.diff(head) / h[0], inner, np.diff(tail) / h[-1]]
+    return [_parabola_slope(head, h[0], h[1], 0), inner, _parabola_slope(tail, h[-2], h[-1], 2)]
+
+
+def _ends(y: Any, count: int) -> tuple[Any, Any]:
+    """Unlike `y[..., :count]`, each has `count` elements even if the last axis is dynamic."""
+    shape, step = (*y.shape[:-1], count), [1] * y.ndim
+    starts = [[0] * (y.ndim - 1) + [first] for first in (0, y.shape[-1] - count)]
+    head, tail = (emit("slice", y, start=start, step=step, shape=shape) for start in starts)
+    return head, tail
 
 
 def _parabola_slope(y: Any, left: Any, right: Any, point: int) -> Any:

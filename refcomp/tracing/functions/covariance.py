@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.ir.sizes import Size
 from refcomp.ir.types import is_float
 from refcomp.tracing.functions.checks import checked
 from refcomp.tracing.tracer import cast, implements, lift
@@ -30,6 +31,9 @@ def _cov(
     count = x.shape[1]
     if fweights is None and aweights is None:
         centred = x - x.mean(1, keepdims=True)
+        if isinstance(count, Size):
+            freedom = cast(np.maximum(lift(count) - ddof, 0), x.dtype)
+            return ((centred @ centred.T) / freedom).squeeze()
         return ((centred @ centred.T) / float(max(count - ddof, 0))).squeeze()
     repeats, importance = _weights(fweights, count), _weights(aweights, count)
     weights = checked(repeats, repeats == np.rint(repeats), "fweights are not whole") * importance

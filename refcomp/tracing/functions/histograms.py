@@ -19,7 +19,7 @@ def _totals(bins: Any, weights: Any, count: int) -> Any:
     """The sum of the weights in each of `count` bins. With no weights, each value counts 1."""
     new = broadcast(lift(1), bins.shape) if weights is None else weights
     zeros = np.zeros_like(new, shape=count)
-    if not bins.size:
+    if bins.size == 0:
         return zeros
     return emit(SCATTER, zeros, new, bins, along=(0,), start=(), step=(), combine="add")
 
@@ -31,13 +31,13 @@ def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
         raise ValueError("it counts integers along one axis, and minlength cannot be negative")
     if (known := known_value(x)) is not None:
         count = max(count, int(known.max()) + 1) if x.size else count
-    elif x.size and not count:
+    elif x.size != 0 and not count:
         raise ValueError(
             "its length would depend on the data. Pass minlength=, larger than every value"
         )
     if weights is not None and np.shape(weights) != x.shape:
         raise ValueError("the weights need the shape of the values")
-    weights = None if weights is None or not x.size else cast(weights, np.float64)
+    weights = None if weights is None or x.size == 0 else cast(weights, np.float64)
     bins = cast(x, np.int64)
     return _totals(checked(bins, bins >= 0, "a value to count is negative"), weights, count)
 
@@ -64,7 +64,7 @@ def _edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> An
 
 def _limits(a: Any, given: Any) -> tuple[Any, Any]:
     if given is None:
-        return (a.min(), a.max()) if a.size else (0, 1)
+        return (a.min(), a.max()) if a.size != 0 else (0, 1)
     first, last = (end if weak_type(end) else lift(end) for end in given)
     return first, last
 

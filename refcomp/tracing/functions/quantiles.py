@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from refcomp.ir.sizes import Size
 from refcomp.ir.types import is_float
 from refcomp.tracing.functions.checks import checked
 from refcomp.tracing.tracer import Tracer, cast, implements, lift, weak_type
@@ -32,7 +33,7 @@ class _SortedRows:
         self.rows = np.sort(a.transpose([*kept, *axes]).reshape(math.prod(self.shape), self.length))
         self.skips_nan = skips_nan and is_float(a.dtype)
         counts = (self.rows == self.rows).sum(1, keepdims=True) if self.skips_nan else self.length
-        self.last = np.maximum(counts - 1, 0)
+        self.last = np.maximum((lift(counts) if isinstance(counts, Size) else counts) - 1, 0)
         """The position of each row's last element that counts."""
 
     def at(self, positions: Any) -> Any:
@@ -55,7 +56,7 @@ def _define_median(function: Any, skips_nan: bool) -> None:
     ) -> Any:
         ordered = _SortedRows(a, axis, keepdims, skips_nan)
         dtype = np.result_type(a.dtype, 1.0)
-        if not ordered.length:
+        if ordered.length == 0:
             return ordered.all_nan(dtype)
         lower = cast(ordered.at(ordered.last // 2), dtype)
         upper = cast(ordered.at((ordered.last + 1) // 2), dtype)
@@ -80,7 +81,7 @@ def _define_quantile(function: Any, whole: int, skips_nan: bool) -> None:
         dtype = function(np.ones((1,) * a.ndim, a.dtype), tiny_q, axis, method=method).dtype
         fractions = checked(q, (q >= 0) & (q <= whole), f"q is not from 0 to {whole}") / whole
         ordered = _SortedRows(a, axis, keepdims, skips_nan)
-        if not ordered.length:
+        if ordered.length == 0:
             if not skips_nan:
                 raise IndexError("an empty array has no quantiles")
             return ordered.all_nan(np.result_type(a.dtype, 1.0))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
 
+from refcomp.ir.sizes import Size, highest
+from refcomp.tracing.extents import as_extent, count_up
 from refcomp.tracing.functions.checks import checked
 from refcomp.tracing.tracer import cast, common_dtype, implements, lift, promote, weak_type
 
@@ -24,19 +25,25 @@ def _linspace(
     device: Any = None,
 ) -> Any:
     """Each rounding is NumPy's, because a histogram's counts depend on the edges' last bits."""
-    if (num := operator.index(num)) < 0:
+    if highest(num := as_extent(num)) < 0:
         raise ValueError("the number of points cannot be negative")
     ends = [end if weak_type(end) else lift(end) for end in (start, stop)]
     first, last = (cast(end, np.result_type(common_dtype(*ends), 1.0)) for end in ends)
     span, gaps = last - first, num - 1 if endpoint else num
-    counts = lift(np.arange(num, dtype=span.dtype).reshape(num, *[1] * span.ndim))
-    if gaps > 0:
+    positions = count_up(num).reshape(num, *[1] * span.ndim)
+    counts: Any = lift(positions.astype(span.dtype))
+    if isinstance(gaps, Size):
+        gaps = cast(gaps, span.dtype)
+        step = np.where(gaps > 0, span / gaps, np.nan)[()]
+        fractions = counts / np.maximum(gaps, 1)
+        points = np.where(((step == 0) | (gaps < 1)).any(), fractions * span, counts * step) + first
+    elif gaps > 0:
         step = span / gaps
         points = np.where((step == 0).any(), counts / gaps * span, counts * step) + first
     else:
         step, points = np.nan, counts * span + first
-    if endpoint and num > 1:
-        points = np.where(np.arange(num).reshape(counts.shape) == num - 1, last, points)
+    if endpoint and highest(num) > 1:
+        points = np.where((positions == num - 1) & (positions > 0), last, points)
     if dtype is not None:
         points = cast(np.floor(points) if np.dtype(dtype).kind in "iu" else points, dtype)
     points = np.moveaxis(points, 0, axis)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from refcomp.ops.update import COMBINERS, SCATTER
+from refcomp.tracing.extents import cut_back, filled_up
 from refcomp.tracing.tracer import emit, implements, lift
 
 # Each is associative and commutative, so its operands may be grouped in any way.
@@ -37,7 +38,8 @@ def _define_accumulate(ufunc: np.ufunc) -> None:
     def accumulate(array: Any, axis: int = 0, dtype: Any = None) -> Any:
         own = ufunc.accumulate(np.zeros(1, array.dtype), dtype=dtype).dtype
         x = np.moveaxis(array.astype(own), axis, -1)
-        return np.moveaxis(_prefixes(ufunc, x), -1, axis).copy()
+        prefixes: Any = cut_back(_prefixes(ufunc, filled_up(x, -1, 0)), x.shape)
+        return np.moveaxis(prefixes, -1, axis).copy()
 
 
 def _prefixes(combine: np.ufunc, x: Any) -> Any:
@@ -64,7 +66,9 @@ def _define_reduce(ufunc: np.ufunc) -> None:
     def reduce(array: Any, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False) -> Any:
         x = array.astype(ufunc.reduce(np.zeros(1, array.dtype), dtype=dtype).dtype)
         axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
-        if not x.size:
+        for along in axes if ufunc.identity is not None else ():
+            x = filled_up(x, along, np.array(ufunc.identity).astype(x.dtype))
+        if x.size == 0:
             return lift(ufunc.reduce(np.empty(x.shape, x.dtype), axes, keepdims=keepdims))
         for along in axes:
             x = np.moveaxis(_tree_reduction(ufunc, np.moveaxis(x, along, 0)), 0, along)

@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from refcomp.ir.sizes import highest as longest
+from refcomp.ir.types import is_float
+from refcomp.ops.rules import highest
 from refcomp.ops.sort import ARGSORT
+from refcomp.tracing.extents import cut_back, filled_up
 from refcomp.tracing.known import known_value
 from refcomp.tracing.tracer import Tracer, emit, implements, lift
 
@@ -18,7 +22,9 @@ def _argsort(
 ) -> Any:
     np.empty(0).sort(kind=kind, order=order, stable=stable)  # NumPy checks the options
     x = a.ravel() if axis is None or not a.ndim else a
-    return emit(ARGSORT, x, axis=normalize_axis_index(axis or 0, x.ndim))
+    axis = normalize_axis_index(axis or 0, x.ndim)
+    sorts_last = np.nan if is_float(x.dtype) else highest(x.dtype)
+    return cut_back(emit(ARGSORT, filled_up(x, axis, sorts_last), axis=axis), x.shape)
 
 
 @implements(np.sort)
@@ -40,11 +46,11 @@ def _argpartition(
     """NumPy leaves the order on each side of `kth` open, so a sorted array is a valid answer."""
     np.empty(1).partition(0, kind=kind, order=order)
     positions = _argsort(a, axis)
-    length = positions.shape[axis or 0]
+    length = longest(positions.shape[axis or 0])
     if lift(kth).dtype.kind not in "iu":
         raise TypeError("kth must be an integer")
     known = known_value(lift(kth))
-    if a.size and known is not None and ((known < -length) | (known >= length)).any():
+    if a.size != 0 and known is not None and ((known < -length) | (known >= length)).any():
         raise ValueError(f"kth {known} is out of range for an axis of size {length}")
     return positions
 

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
+from refcomp.ir.sizes import Size
 from refcomp.ir.types import is_float
+from refcomp.tracing.extents import assume, at_capacity, count_up, cut_back
 from refcomp.tracing.known import known_value
-from refcomp.tracing.tracer import Tracer, cast, emit, hollow, implements, lift, promote
+from refcomp.tracing.tracer import Tracer, cast, emit, implements, lift, promote
 
 MOST_STORED_POSITIONS = 4096  # more are counted out by the program, to keep the graph small
 
@@ -24,10 +26,11 @@ def _sliding_window_view(
     if writeable:
         raise ValueError("the windows overlap, so they cannot be written; write to the array")
     sizes = [int(size) for size in np.atleast_1d(np.asarray(window_shape))]
-    sliding_window_view(hollow(x), sizes, axis)  # NumPy checks the arguments
+    sliding_window_view(at_capacity(x), sizes, axis)  # NumPy checks the arguments
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
     windows, region = x, x.region
     for along, size in zip(axes, sizes, strict=True):
+        assume(windows.shape[along] - size, "a_window")
         index = _positions(windows.shape[along] - size + 1)[:, None] + _positions(size)
         windows = np.moveaxis(np.take(windows, index, along), along + 1, -1)
         region = replace(
@@ -37,26 +40,38 @@ def _sliding_window_view(
 
 
 def _positions(count: int) -> Any:
-    if count <= MOST_STORED_POSITIONS:
-        return lift(np.arange(count))
+    if isinstance(count, Size) or count <= MOST_STORED_POSITIONS:
+        return lift(count_up(count))
     return np.ones_like(lift(0), shape=count).cumsum() - 1
 
 
 @implements(np.convolve)
 def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
-    shorter, longer = sorted(_signals(np.atleast_1d(lift(v)), np.atleast_1d(lift(a))), key=len)
+    v, a = _signals(np.atleast_1d(lift(v)), np.atleast_1d(lift(a)))
+    longer, shorter = (a, v) if _is_at_least_as_long(a, v) else (v, a)
     return _correlated(longer, shorter[::-1], mode)
 
 
 @implements(np.correlate)
 def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     a, v = _signals(a, v)
-    return _correlated(a, v, mode) if len(a) >= len(v) else _correlated(v, a, mode)[::-1].copy()
+    if _is_at_least_as_long(a, v):
+        return _correlated(a, v, mode)
+    return _correlated(v, a, mode)[::-1].copy()
+
+
+def _is_at_least_as_long(a: Tracer, v: Tracer) -> bool:
+    """A dynamic signal must be the longer one."""
+    if not isinstance(a.shape[0], Size) and not isinstance(v.shape[0], Size):
+        return len(a) >= len(v)
+    is_dynamic = isinstance(a.shape[0], Size)
+    assume(a.shape[0] - len(v) if is_dynamic else v.shape[0] - len(a), "the_taps")
+    return is_dynamic
 
 
 def _signals(a: Any, v: Any) -> list[Tracer]:
     signals = promote(lift(a), lift(v))
-    if any(signal.ndim != 1 or not signal.size for signal in signals):
+    if any(signal.ndim != 1 or signal.size == 0 for signal in signals):
         raise ValueError("each array needs one axis, and at least one element")
     return signals
 
@@ -71,9 +86,8 @@ def _correlated(x: Any, taps: Any, mode: Any) -> Any:
     known = known_value(taps)
     if not before or not is_float(x.dtype) or (known is not None and np.isfinite(known).all()):
         return _slid(x[None], taps[None], (before, after))[0]
-    ends = _overhanging(
-        np.stack([x[:reach], x[::-1][:reach]]), np.stack([taps, taps[::-1]]), before
-    )
+    rows = np.stack([cut_back(end, (reach,)) for end in (x, x[::-1])])
+    ends = _overhanging(rows, np.stack([taps, taps[::-1]]), before)
     middle = _slid(x[None], taps[None], (0, 0))[0]
     return np.concatenate([ends[0], middle, ends[1, ::-1][:after]])
 
