@@ -106,15 +106,23 @@ def _budget_bytes() -> int:
 
 
 def _advice(before: Mapping[str, str], now: Mapping[str, str]) -> str:
+    """Axes that changed alike get one dimension."""
+    dims: dict[tuple[str, str], str] = {}
+    shapes = []
     for name in now:
         old, new = _extents(before.get(name, "")), _extents(now[name])
         if old != new and len(old) == len(new):
-            shape = ", ".join(a if a == b else "n" for a, b in zip(old, new, strict=True))
-            return (
-                "To compile once for every length, give rc.jit or rc.load "
-                f'shapes={{"{name}": ({shape}{"," if len(new) == 1 else ""})}}, '
-                'with n = rc.Dim("n", max=...).'
-            )
+            shape = [
+                a if a == b else dims.setdefault((a, b), f"n{len(dims) or ''}")
+                for a, b in zip(old, new, strict=True)
+            ]
+            shapes.append(f'"{name}": ({", ".join(shape)}{"," if len(shape) == 1 else ""})')
+    if shapes:
+        definitions = " and ".join(f'{n} = rc.Dim("{n}", max=...)' for n in dims.values())
+        return (
+            "To compile once for every length, give rc.jit or rc.load "
+            f"shapes={{{', '.join(shapes)}}}, with {definitions}."
+        )
     return (
         "Pass what changes from call to call as an array or a NumPy scalar, "
         "such as np.float32(rate)."

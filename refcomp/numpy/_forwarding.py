@@ -22,7 +22,7 @@ from refcomp.tracing.tracer import HANDLERS, Tracer
 # To these a list is several arrays, not one, and NumPy looks inside it.
 _TAKE_SEVERAL = {np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack}
 _TAKE_SEVERAL |= {np.block, np.select, np.choose, np.linalg.multi_dot}
-_FOLDS = {np.prod: np.multiply, np.sum: np.add}
+_FOLDS: dict[Any, Any] = {np.prod: np.multiply, np.sum: np.add}
 
 
 def attribute(module: ModuleType, name: str) -> Any:

@@ -160,7 +160,7 @@ def _carry_tree(carry: Any, name: str) -> Tree:
     return tree
 
 
-def _trips(scanned: Tree, length: Any) -> int:
+def _trips(scanned: Tree, length: Any) -> Any:
     scanned.require_only_arrays("xs")
     lengths = {} if length is None else {"length": as_extent(length)}
     for name, x in zip(scanned.names, scanned.items, strict=True):

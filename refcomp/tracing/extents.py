@@ -117,7 +117,7 @@ def reshaped_shape(x: Tracer, *args: Any, **kwargs: Any) -> Shape:
     """The shape of `np.reshape(x, ...)`, with its -1 worked out."""
     given = [*args, *kwargs.values()]
     if not holds_size([x.shape, given]):
-        return np.reshape(hollow(x), *args, **kwargs).shape
+        return tuple(np.reshape(hollow(x), *args, **kwargs).shape)
     (wanted,) = given
     shape = as_shape(wanted)
     others = [n for n in shape if isinstance(n, Size) or n >= 0]

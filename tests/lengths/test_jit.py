@@ -61,6 +61,21 @@ def test_a_view_of_a_cache_is_updated_in_place(monkeypatch):
     assert_close(ours, numpys)
 
 
+def test_a_whole_cache_is_updated_in_place_up_to_another_arrays_length():
+    def append(cache, keys, mask):
+        new, total = keys.shape[1], mask.shape[0]
+        cache[:, total - new : total] = keys
+        return mask @ cache[:, :total]
+
+    fast = rc.jit(append, shapes={"keys": (3, t, 8), "mask": (n,)})
+    ours, numpys = (np.full((3, 40, 8), np.nan, np.float32) for _ in range(2))
+    for new, total in [(8, 8), (1, 9), (0, 9), (7, 16)]:
+        given = normal(3, new, 8, seed=total), normal(total)
+        assert_close(fast(ours, *given), append(numpys, *given))
+        assert_same(ours, numpys)
+    assert fast.program(ours, *given).plan.arena.size < ours.nbytes
+
+
 def test_shapes_name_nested_arrays_and_optional_ones():
     def fn(state, mask=None):
         return state["keys"][0] + state["keys"][1] + state["bias"]
@@ -92,7 +107,7 @@ def test_shapes_that_do_not_fit_are_refused_before_tracing(shapes, x, message):
 
 
 def test_repeated_compiling_suggests_shapes():
-    fast = rc.jit(lambda x: x)
-    with pytest.warns(rc.TraceWarning, match=r'shapes=\{"x": \(n, 2\)\}'):
+    fast = rc.jit(lambda x, mask: x)
+    with pytest.warns(rc.TraceWarning, match=r'shapes=\{"x": \(n, n1, 2\), "mask": \(n1,\)\}'):
         for length in range(9):
-            fast(normal(length, 2))
+            fast(normal(length + 1, length, 2), normal(length))

@@ -9,7 +9,7 @@ import refcomp.numpy as rnp
 from refcomp.ir.sizes import at
 from tests.numpy_like.agreement import as_function, leaves
 
-NUMPY_FAILS = (ValueError, IndexError, ZeroDivisionError, OverflowError)
+NUMPY_FAILS = (ValueError, IndexError, ZeroDivisionError, OverflowError, rc.GraphError)
 
 
 def traced(line, types, module=rnp):

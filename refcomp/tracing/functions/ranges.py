@@ -32,6 +32,7 @@ def _linspace(
     span, gaps = last - first, num - 1 if endpoint else num
     positions = count_up(num).reshape(num, *[1] * span.ndim)
     counts: Any = lift(positions.astype(span.dtype))
+    step: Any
     if isinstance(gaps, Size):
         gaps = cast(gaps, span.dtype)
         step = np.where(gaps > 0, span / gaps, np.nan)[()]
