@@ -39,6 +39,7 @@ nav:
       - Dynamic lengths: lengths.md
       - Passes and your own ops: passes.md
       - Narrow floats and weights: narrow.md
+      - Generating text: generate.md
       - Schedules: schedules.md
       - The parallel launch: launch.md
       - Layout: layout.md

@@ -5,7 +5,10 @@ from pathlib import Path
 
 from refcomp.bench.suite import geometric_mean, roofline_share
 from refcomp.bench.zoo import table as zoo
+from refcomp.generation.decoder import CHUNK
+from refcomp.profiler.peaks import Peaks
 from refcomp.report.bench_chart import PEER_NAMES, bench_chart, label
+from refcomp.report.roofline_chart import Mark, roofline_chart
 
 RECORD = json.loads(Path(__file__).with_name("benchmarks.json").read_text("utf-8"))
 MACHINE = RECORD["machine"]
@@ -87,6 +90,50 @@ def programs():
     return (
         f"{table(headings, cells)}\n\nMeasured on {machine['cpu']}, {machine['threads']} threads."
     )
+
+
+def generation():
+    if "generation" not in RECORD:
+        return "The record does not have this section yet."
+    found = RECORD["generation"]
+    tokens, perplexity, machine = found["tokens"], found["perplexity"], found["machine"]
+    scores = perplexity["by_weights"]
+    rows = [
+        [
+            name,
+            f"**{tokens['ratios'][name]:.2f}**",
+            ms(tokens["seconds"][name]),
+            f"{tokens['past'] / tokens['prompt_seconds'][name]:,.0f}",
+            f"{scores[name]:.2f} ({scores[name] / scores['float32'] - 1:+.1%})",
+            *(f"{start[f'{state}_seconds']:.1f}" for state in ("cold", "cached")),
+            f"{start['peak_bytes'] / 1e6:,.0f}",
+        ]
+        for name, start in found["start"].items()
+    ]
+    headings = ["weights", "ratio", "ms a token", "prompt tokens/s", "perplexity"]
+    return (
+        f"{table([*headings, 'cold, s', 'cached, s', 'peak MB'], rows)}\n\n"
+        f"ONNX Runtime {machine['onnxruntime']} takes {ms(tokens['seconds']['onnxruntime'])} ms. "
+        f"The perplexity is over {perplexity['tokens']:,} tokens. "
+        f"Measured on {machine['cpu']}, {machine['threads']} threads."
+    )
+
+
+def generation_roofline():
+    """Each weight takes a multiply and an add for each token, and is read once in each call."""
+    found = RECORD.get("generation", {"machine": MACHINE})
+    machine, seconds = found["machine"], {}
+    if tokens := found.get("tokens"):
+        seconds = {
+            **tokens["seconds"],
+            "prompt": tokens["prompt_seconds"]["float32"] / tokens["past"],
+        }
+    gflops = {name: 2 * found["weights"] / taken / 1e9 for name, taken in seconds.items()}
+    sizes = {"float32": 4, "bfloat16": 2, "int8": 1}
+    marks = [Mark(name, 2 / size, gflops.get(name)) for name, size in sizes.items()]
+    marks.append(Mark(f"{CHUNK} tokens, float32", 2 * CHUNK / 4, gflops.get("prompt")))
+    peaks = Peaks(machine["gflops"], machine["gbytes_per_second"], machine["threads"])
+    return roofline_chart("One call of the model, on the roofline", peaks, marks, machine["cpu"])
 
 
 def tiny():
@@ -173,5 +220,6 @@ GENERATORS = {
     for function in (
         machine, chart, times, costs, compile_times, conditions, tiny, nodes, profiling, gain,
         walkthrough, layouts, streams, programs, models,
+        generation, generation_roofline,
     )
 }  # fmt: skip

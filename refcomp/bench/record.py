@@ -13,7 +13,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from refcomp.bench import compare, conditions, profiling, programs, suite, techniques, walkthrough
+from refcomp.bench import (
+    compare,
+    conditions,
+    generation,
+    profiling,
+    programs,
+    suite,
+    techniques,
+    walkthrough,
+)
 from refcomp.bench.machine import describe_machine
 from refcomp.bench.workloads import STANDARD_SIZES, Workload
 from refcomp.codegen.host import thread_count
@@ -50,6 +59,7 @@ SECTIONS: dict[str, Callable[[int], Any]] = {
     "nodes": lambda n: conditions.ten_times_the_nodes(),
     "numba_bytes": lambda n: conditions.numba_bytes(),
     "techniques": techniques.gains,
+    "generation": lambda n: {**generation.measure(n), "machine": describe_machine(n)},
     "programs": lambda n: {"machine": describe_machine(n), "rows": programs.measure(n)},
 }
 

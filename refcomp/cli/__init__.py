@@ -17,6 +17,7 @@ from refcomp.cli import (
     doctor,
     export,
     fuzz,
+    generate,
     interrupts,
     output,
     profile,
@@ -57,6 +58,7 @@ app.command()(fuzz.fuzz)
 app.command()(compare.compare)
 app.command()(export.export)
 app.command()(profile.profile)
+app.command()(generate.generate)
 app.command()(bench.bench)
 app.add_typer(course.app, name="course")
 app.command()(cache.cache)

@@ -16,6 +16,7 @@ from refcomp.interpreter import run
 from refcomp.ir import Builder, Graph, Node, Value, rewrite
 from refcomp.ir.bodies import enters_bodies
 from refcomp.ir.inputs import bind_inputs
+from refcomp.ir.paging import release
 from refcomp.ir.printable import printable
 from refcomp.ir.types import Array, is_float
 from refcomp.passes.dce import eliminate_dead_code
@@ -117,6 +118,7 @@ def _as_int8(
     scale = abs(data).max(axes, keepdims=True) / LARGEST
     whole = np.rint(data / np.where(scale > 0, scale, 1)).clip(-LARGEST, LARGEST).astype(np.int8)
     error = _ratio(np.linalg.norm(whole * scale - data), np.linalg.norm(data))
+    release(np.asarray(weights.data))
     report.append(
         QuantizedWeight(weights.name, weights.type.nbytes, whole.nbytes + scale.nbytes, error)
     )
