@@ -138,7 +138,6 @@ def commands():
         for name, inner in getattr(command, "commands", {}).items():
             words = [*outer, name]
             usage = CliRunner().invoke(app, [*words, "--help"], prog_name="refcomp").output
-            usage = usage.replace("<list[str]>", "<str>...   ")  # typer's word for "repeatable"
             yield f"{'#' * (len(words) + 1)} {' '.join(words)}\n\n```text\n{usage}```"
             yield from sections(inner, words)
 

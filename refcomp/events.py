@@ -67,7 +67,9 @@ def listening(listener: Listener) -> Iterator[None]:
         LISTENERS.remove(listener)
 
 
-def announcing(source: Any, run_op: Callable[..., Any]) -> Callable[..., Any]:
+def announcing(
+    source: Any, run_op: Callable[..., Any], lengths: Mapping[str, int] = NO_DETAILS
+) -> Callable[..., Any]:
     """Announce a run, and wrap `run_op(node, ...)` to announce each op. Such ops never wait."""
 
     def announced(node: Any, *args: Any) -> Any:
@@ -78,5 +80,10 @@ def announcing(source: Any, run_op: Callable[..., Any]) -> Callable[..., Any]:
         announce("op_end", source, node.name)
         return result
 
-    announce("run_start", source)
+    announce_run(source, lengths)
     return announced
+
+
+def announce_run(source: Any, lengths: Mapping[str, int] | None, time: float | None = None) -> None:
+    """A graph with dynamic axes also says how long they are in this run."""
+    announce("run_start", source, time=time, details=lengths and {"lengths": dict(lengths)})

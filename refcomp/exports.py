@@ -28,6 +28,8 @@ def export(
 ) -> list[Path]:
     """Write a graph, or a scheduled nest, as one function on row-major arrays.
 
+    If it has dynamic axes, the function takes any lengths up to their capacities.
+
     Args:
         graph: What to export.
         path: The file to write. With `llvm` and `object`, `NAME.h` is written beside it. That
@@ -75,6 +77,7 @@ def _generated(
 ) -> dict[Path, str | bytes]:
     from refcomp.codegen.export import header, image, native, python  # numba is slow to import
     from refcomp.codegen.host import export_cpu
+    from refcomp.runtime.lengths import DynamicProgram
 
     name = header.choose_name(name, file.stem)
     header_file = file.with_name(f"{name}.h")
@@ -89,7 +92,8 @@ def _generated(
         graph = replace(graph, orders={})
         options = {**options, "pins": {**(options.get("pins") or {}), **pins}}
     program = compile(graph, hook=hook, **{**options, "parallel": False})
-    made = image.make_image(name, program.plan, program.constants)
+    requirements = program.requirements if isinstance(program, DynamicProgram) else ()
+    made = image.make_image(name, program.plan, program.constants, requirements)
     if format == "python":
         return {file: python.python_module(made)}
     code = native.native_code(made, format == "llvm", lambda f: hook and hook("export", f))

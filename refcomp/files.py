@@ -13,6 +13,7 @@ from refcomp.disk import PathLike, read_text, write_atomically
 from refcomp.extras import TORCH_ADVICE, is_torch_module
 from refcomp.ir import Graph
 from refcomp.ir.errors import FormatError, InputError
+from refcomp.ir.sizes import dims_of, sizes_in
 from refcomp.ir.types import is_order
 from refcomp.text import from_json, parse, to_json
 from refcomp.text.json_form import FORMAT
@@ -43,15 +44,29 @@ def load(
     else:
         graph, place = _import(path, shapes or {}), "the model"
     inputs = {value.name: value for value in graph.inputs}
-    _require_inputs([*(shapes or {}), *(orders or {})], inputs, place)
-    for name, shape in (shapes or {}).items():
-        if tuple(shape) != inputs[name].shape:
-            raise InputError(f"{place}: input {name} is fixed at {inputs[name].type}, not {shape}")
+    _require_inputs(orders or {}, inputs, place)
+    require_shapes(graph, shapes or {}, place)
     for name, order in (orders or {}).items():
         if not is_order(tuple(order), inputs[name].ndim):
             raise InputError(f"{place}: order {order} must list each axis of {inputs[name]!r} once")
     given = {name: tuple(order) for name, order in (orders or {}).items()}
     return replace(graph, orders={**graph.orders, **given})
+
+
+def require_shapes(graph: Graph, shapes: Mapping[str, Sequence[int]], place: str) -> None:
+    inputs = {value.name: value for value in graph.inputs}
+    _require_inputs(shapes, inputs, place)
+    for name, shape in shapes.items():
+        if tuple(shape) != inputs[name].shape:
+            limits = " and ".join(f"{x}<={x.max}" for x in dims_of(sizes_in(inputs[name].shape)))
+            stored = f"{inputs[name].type} with {limits}" if limits else inputs[name].type
+            raise InputError(f"{place}: input {name} is fixed at {stored}, not {shape}")
+
+
+def is_onnx(path: PathLike) -> bool:
+    """If not, it holds a graph of refcomp's own, whose shapes were chosen when it was saved."""
+    suffix = _suffix(path, LOADED_SUFFIXES)
+    return _is_onnx_json(read_text(path)) if suffix == ".json" else suffix != ".rc"
 
 
 def save(graph: Graph, path: PathLike) -> None:

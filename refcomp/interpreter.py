@@ -11,7 +11,7 @@ from refcomp.events import LISTENERS, announcing
 from refcomp.ir import Graph, Node, lookup
 from refcomp.ir.errors import OutOfRange
 from refcomp.ir.inputs import bind_inputs
-from refcomp.ir.lengths import for_inputs
+from refcomp.ir.lengths import checked_lengths, for_inputs
 from refcomp.ir.types import Array
 from refcomp.ops.narrow import meaning_of
 
@@ -52,8 +52,6 @@ def interpret(graph: Graph, *inputs: Any, hook: Hook = evaluate) -> Any:
     One result comes back as an array and several as a tuple. They alias nothing.
     """
     arrays = bind_inputs(graph.inputs, inputs)
-    graph = for_inputs(graph, arrays)
-    results = [
-        np.array(r) for r in run(graph, arrays, announcing(graph, hook) if LISTENERS else hook)
-    ]
+    hook = announcing(graph, hook, checked_lengths(graph, arrays)) if LISTENERS else hook
+    results = [np.array(r) for r in run(graph, arrays, hook)]
     return results[0] if len(results) == 1 else tuple(results)

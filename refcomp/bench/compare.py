@@ -19,9 +19,11 @@ from refcomp.difftest import Tolerance, judge
 from refcomp.difftest.judging.rounding import ANY_ORDER, STRICT
 from refcomp.events import Event, listening
 from refcomp.ir import Graph
+from refcomp.ir.lengths import checked_lengths
 from refcomp.ir.types import Array
 from refcomp.layout import POLICIES
 from refcomp.loops import Cost, Nest, Target, default_schedule
+from refcomp.loops.emit.cost import count_cost
 from refcomp.streams import SCHEDULERS
 
 if TYPE_CHECKING:
@@ -62,7 +64,8 @@ def compare_schedules(
     programs |= {"default": default, **theirs}
 
     def facts(program: Program) -> Row:
-        return asdict(sum((x.cost(program.target) for x in program.plan.nests.values()), Cost()))
+        lengths, nests = checked_lengths(graph, inputs), program.plan.nests.values()
+        return asdict(sum((count_cost(x.stages, program.target, lengths) for x in nests), Cost()))
 
     # Only a whole default schedule promises the accuracy of summing in blocks.
     tolerances = {label: ANY_ORDER for label in programs if label != "default"}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from refcomp.bench import suite
 from refcomp.bench.workloads import FORMULAS, STANDARD_SIZES, Workload
@@ -16,6 +17,14 @@ from refcomp.extras import require_extra
 from refcomp.ir.errors import InputError
 from refcomp.overwrites import require_safe_outputs
 from refcomp.report.bench_chart import bench_chart
+
+
+class Command(TyperCommand):
+    """typer prints a repeated argument's Python type after it, even if it has a metavar."""
+
+    def get_help(self, ctx: Any) -> str:
+        python_type = " <list[str]>"
+        return super().get_help(ctx).replace(python_type, "...".ljust(len(python_type)))
 
 
 def bench(

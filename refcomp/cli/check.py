@@ -16,7 +16,11 @@ from refcomp.scripts import load_function, script_of
 
 Passes = Annotated[
     list[str] | None,
-    typer.Option("--pass", help="FILE.py:FUNCTION, a pass of your own. It runs before the others."),
+    typer.Option(
+        "--pass",
+        metavar="PASS",
+        help="FILE.py:FUNCTION, a pass of your own. It runs before the others.",
+    ),
 ]
 
 
@@ -26,6 +30,7 @@ def check(
         str | None, typer.Argument(help="A second model, which should mean the same as the first.")
     ] = None,
     inputs: models.Inputs = None,
+    lengths: models.Lengths = None,
     passes: Passes = None,
     threads: models.Threads = None,
     layout: models.Layout = "cost",
@@ -40,11 +45,11 @@ def check(
         raise InputError("give a second model or --pass, but not both")
     scripts = [script_of(spec) for spec in passes or ()]
     with protecting([json], [*models.named_files([model, other], inputs, plugins), *scripts]):
-        graph, given = models.open_model(model, inputs, plugins)
-        second = models.open_model(other, inputs)[0] if other else None
+        opened = models.open_model(model, inputs, plugins, lengths)
+        second = models.open_model(other, inputs).graph if other else None
         every = (*map(load_function, passes or ()), *DEFAULT)
-    arrays = models.all_inputs(graph, given, seed)
-    trials = [arrays] if given else make_trials(graph, arrays, seed)
+    graph, arrays = opened.graph, opened.inputs(seed) if opened.arrays or opened.lengths else None
+    trials = [arrays] if arrays and opened.arrays else make_trials(graph, arrays, seed)
     if second is not None:
         report = check_pair(graph, second, trials)
     else:
@@ -55,6 +60,7 @@ def check(
     fields = vars(report.difference) if report.difference else {}
     difference = {k: x if k == "index" or x is None else str(x) for k, x in fields.items()}
     verdict = {"ok": report.ok, "agreed": report.agreed, "stage": report.stage}
-    output.write_json(json, {**verdict, "difference": difference or None})
+    tried = {"lengths": report.lengths} if report.lengths else {}
+    output.write_json(json, {**verdict, **tried, "difference": difference or None})
     if not report.ok:
         raise typer.Exit(1)

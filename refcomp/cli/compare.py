@@ -17,6 +17,7 @@ from refcomp.compiler import STAGES, Schedule, to_kernels
 from refcomp.ir import Graph
 from refcomp.ir.bodies import is_control, straightened
 from refcomp.ir.errors import InputError
+from refcomp.ir.lengths import checked_lengths, in_words
 from refcomp.loops import Nest
 from refcomp.passes import DEFAULT
 from refcomp.scripts import blaming_script, load_function, script_of
@@ -44,6 +45,7 @@ def compare(
     count: Annotated[int, typer.Option(min=2, help="How many streams to compare with one.")] = 2,
     rounds: Annotated[int, typer.Option(min=1, help="Turns that each variant is timed.")] = ROUNDS,
     inputs: models.Inputs = None,
+    lengths: models.Lengths = None,
     threads: models.Threads = None,
     seed: models.Seed = 0,
     plugins: models.Plugins = None,
@@ -54,9 +56,10 @@ def compare(
         raise InputError("choose one of --schedules, --layouts and --streams")
     scripts = [script_of(_kernel_and_function(spec)[1]) for spec in own or ()]
     with protecting([json], [*models.named_files([model], inputs, plugins), *scripts]):
-        graph, given = models.open_model(model, inputs, plugins)
+        opened = models.open_model(model, inputs, plugins, lengths)
+        graph = opened.graph
         chosen = {spec: _own_schedule(graph, spec) for spec in own or ()}
-    arrays = models.all_inputs(graph, given, seed)
+    arrays = opened.inputs(seed)
     with output.showing_progress() as hook:
         options: dict[str, Any] = {"rounds": rounds, "threads": threads, "hook": hook}
         if layouts:
@@ -66,6 +69,9 @@ def compare(
         else:
             rows = compare_schedules(graph, arrays, chosen, **options)
     _print(rows)
+    if graph.dims:
+        uncounted = " Bytes and counted costs are at capacity." if layouts else ""
+        print(f"Measured with {in_words(checked_lengths(graph, arrays))}.{uncounted}")
     if any(map(is_control, graph.nodes)):
         counted = "Counts are for one trip of each loop, and for both sides of each branch."
         print("A program with loops or branches runs on one stream." if streams else counted)

@@ -29,7 +29,7 @@ def export(
 ) -> None:
     """Write a model as code that runs without refcomp. For C, NAME.h is written beside it."""
     with protecting([file], models.named_files([model], inputs, plugins)):
-        graph, _ = models.open_model(model, inputs, plugins)
+        graph = models.open_model(model, inputs, plugins).graph
     with output.showing_progress() as hook:
         written = exports.export(graph, file, format, name, hook=hook, layout=layout, fuse=fuse)
     for path in written:

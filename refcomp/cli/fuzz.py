@@ -31,7 +31,8 @@ def fuzz(
         ),
     ] = "",
     passes: Annotated[
-        list[str] | None, typer.Option("--pass", help="Test this pass: FILE.py:FUNCTION.")
+        list[str] | None,
+        typer.Option("--pass", metavar="PASS", help="Test this pass: FILE.py:FUNCTION."),
     ] = None,
     against: Annotated[
         str | None, typer.Option(help="Test onnxruntime, tvm, or your own MODULE:FUNCTION.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from typing import TypeAlias
 import numpy as np
 
 from refcomp.cli import output
+from refcomp.cli.lengths import declared_dims
 from refcomp.disk import read_bytes
 from refcomp.ir import TensorType
 from refcomp.ir.errors import FormatError, InputError
@@ -47,23 +49,41 @@ def split_name(spec: str, is_file: Callable[[str], bool] = os.path.exists) -> tu
 
 
 def is_type(spec: str) -> bool:
-    return "=" in spec[1:] and spec.rstrip().endswith("]")
+    return "=" in spec[1:].replace("<=", "") and spec.rstrip().endswith("]")
 
 
 def files_of(specs: Sequence[str]) -> list[str]:
     return [split_name(spec)[1] for spec in specs if not is_type(spec)]
 
 
+def _types(specs: Sequence[str]) -> dict[str, tuple[str, TensorType]]:
+    """The name and the type in each spec that has them. A name may hold `=`, and a type `<=`."""
+    parts = {}
+    for spec in filter(is_type, specs):
+        *name, text = re.split(r"(?<!<)=", spec)
+        parts[spec] = "=".join(name), text
+    dims = declared_dims([text for _, text in parts.values()])
+    return {spec: (name, TensorType.parse(text, dims)) for spec, (name, text) in parts.items()}
+
+
+def dynamic_types(specs: Sequence[str]) -> dict[str, TensorType]:
+    return {name: type_ for name, type_ in _types(specs).values() if type_.is_dynamic}
+
+
 def read_inputs(specs: Sequence[str], declare: Callable[[], Declared]) -> Given:
-    """A type or an array for each input that is given. Only a bare FILE needs `declare`."""
+    """A type or an array for each input that is given. Only a bare FILE needs `declare`.
+
+    A dynamic type is left out: it says what the model takes, and not what this call gives it.
+    """
+    types, dynamic = _types(specs), dynamic_types(specs)
     given: Given = {}
     unmatched: dict[str, Mapping[str, Array]] = {}
     spare: dict[str, list[str]] = {}
     declared = None
     for spec in specs:
         if is_type(spec):
-            name, _, type_ = spec.rpartition("=")
-            given[name] = TensorType.parse(type_)
+            name, type_ = types[spec]
+            given |= {} if type_.is_dynamic else {name: type_}
             continue
         name, file = split_name(spec)
         if not file.lower().endswith((".npy", ".npz")):
@@ -81,10 +101,12 @@ def read_inputs(specs: Sequence[str], declare: Callable[[], Declared]) -> Given:
     if declared is None:
         return _with_dtypes(given)
     for file, keys in spare.items():
-        missing = [name for name in declared.required if name not in given]
-        if len(unmatched) == 1 and file in unmatched and _in_order(keys, missing):
+        without_data = [name for name in declared.required if name not in given]
+        missing = [name for name in without_data if name not in dynamic]
+        wanting = next((x for x in (without_data, missing) if _in_order(keys, x)), None)
+        if len(unmatched) == 1 and file in unmatched and wanting:
             with _reading(file):
-                given.update(zip(missing, unmatched[file].values(), strict=True))
+                given.update(zip(wanting, unmatched[file].values(), strict=True))
         elif file in unmatched or (keys and missing):  # a misspelt name must not mean random data
             raise InputError(_no_match(file, keys, missing, declared))
         elif keys:

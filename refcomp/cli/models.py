@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,13 +13,15 @@ import numpy as np
 import typer
 
 from refcomp.cli import output
-from refcomp.cli.inputs import Declared, Given, files_of, read_inputs
+from refcomp.cli.inputs import Declared, Given, dynamic_types, files_of, read_inputs
+from refcomp.cli.lengths import chosen_lengths, known_lengths, sharing_symbols
 from refcomp.disk import PathLike
 from refcomp.examples import EXAMPLES, load_example
-from refcomp.files import LOADED_SUFFIXES, load
+from refcomp.files import LOADED_SUFFIXES, is_onnx, load, require_shapes
 from refcomp.ir import Graph, TensorType
 from refcomp.ir.errors import FormatError, InputError
 from refcomp.ir.inputs import bind_inputs, random_inputs
+from refcomp.ir.lengths import at_lengths, in_words, longest
 from refcomp.ir.types import Array, order_of
 from refcomp.scripts import blaming_script, load_function, load_script
 from refcomp.tracing.trace import Call
@@ -37,8 +39,13 @@ Inputs = Annotated[
         "--input",
         "-i",
         metavar="INPUT",
-        help="x=float32[4,8] for random data, [x=]FILE.npy, or FILE.npz. Any left out is random.",
+        help="x=float32[4,8] for random data, [x=]FILE.npy, or FILE.npz. Any left out is random. "
+        "x=float32[n<=512,8] makes an axis dynamic.",
     ),
+]
+Lengths = Annotated[
+    list[str] | None,
+    typer.Option("--length", metavar="NAME=N", help="A dynamic axis's length in random inputs."),
 ]
 Plugins = Annotated[
     list[Path] | None,
@@ -70,44 +77,65 @@ def named_files(
     return [*files, *files_of(inputs or ()), *(plugins or ())]
 
 
+@dataclass(frozen=True)
+class Opened:
+    """A model, with what the arguments say of one call."""
+
+    graph: Graph
+    arrays: dict[str, Array]
+    """Those that files give."""
+    writes: dict[str, str]
+    """Those that `rc.jit` would compile it with. Only a script's function has any."""
+    lengths: dict[str, int]
+    """Those of its dynamic dimensions that are chosen, or that follow from an input."""
+
+    def inputs(self, seed: int) -> list[Array]:
+        """An array for each input: the one that is given, or else a random one."""
+        graph, arrays = self.graph, self.arrays
+        if unset := longest(dim for dim in graph.dims if dim.name not in self.lengths):
+            output.note(
+                f"note: random inputs are at capacity, with {in_words(unset)}. "
+                f"To choose, add --length {next(iter(unset))}=N."
+            )
+        graph = at_lengths(graph, {**self.lengths, **unset})  # any refusal comes before a compile
+        if len(arrays) == len(graph.inputs):
+            return [arrays[value.name] for value in graph.inputs]
+        drawn = zip(graph.inputs, random_inputs(graph, seed), strict=True)
+        return [arrays.get(value.name, random) for value, random in drawn]
+
+
 def open_model(
-    model: str, inputs: Sequence[str] | None = None, plugins: Sequence[Path] | None = None
-) -> tuple[Graph, dict[str, Array]]:
-    """The graph that a command's arguments name, and the arrays that files give for its inputs."""
-    return open_with_writes(model, inputs, plugins)[:2]
-
-
-def open_with_writes(
-    model: str, inputs: Sequence[str] | None = None, plugins: Sequence[Path] | None = None
-) -> tuple[Graph, dict[str, Array], dict[str, str]]:
-    """Also the `writes` that `rc.jit` would compile it with. Only a script's function has any."""
+    model: str,
+    inputs: Sequence[str] | None = None,
+    plugins: Sequence[Path] | None = None,
+    lengths: Sequence[str] | None = None,
+) -> Opened:
+    """What a command's arguments name."""
     for plugin in plugins or ():
         load_script(plugin)
-    given = read_inputs(inputs or (), lambda: _declared(model))
-    graph, writes = _graph(model, given)
+    given, dynamic = (
+        read_inputs(inputs or (), lambda: _declared(model)),
+        dynamic_types(inputs or ()),
+    )
+    graph, writes = _graph(model, given, dynamic)
     output.keep_on_one_line(output.texts_of(graph))
+    chosen = chosen_lengths(graph, lengths or ())
     examples = {value.name: _example(value.type) for value in graph.inputs}
-    examples |= {name: _example(x) for name, x in given.items()}
     try:
+        bind_inputs(graph.inputs, [examples | {name: _example(x) for name, x in dynamic.items()}])
+        examples |= {name: _example(x) for name, x in given.items()}
         checked = dict(zip(examples, bind_inputs(graph.inputs, [examples]), strict=True))
+        known = known_lengths(graph, {name: x.shape for name, x in given.items()}, chosen)
     except InputError as error:
         raise InputError(f"{model}: {error}") from None
     arrays = {name: checked[name] for name, x in given.items() if not isinstance(x, TensorType)}
     orders = {name: order_of(x) for name, x in arrays.items()}
-    return replace(graph, orders={**graph.orders, **orders}), arrays, writes
-
-
-def all_inputs(graph: Graph, arrays: dict[str, Array], seed: int) -> list[Array]:
-    """An array for each input: the one that is given, or else a random one."""
-    if len(arrays) == len(graph.inputs):
-        return [arrays[value.name] for value in graph.inputs]
-    drawn = zip(graph.inputs, random_inputs(graph, seed), strict=True)
-    return [arrays.get(value.name, random) for value, random in drawn]
+    return Opened(replace(graph, orders={**graph.orders, **orders}), arrays, writes, known)
 
 
 def _example(x: Array | TensorType) -> Array:
     """For a type, an array that takes no memory, however large its shape."""
-    return np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, TensorType) else x
+    return np.broadcast_to(np.zeros((), x.dtype), x.capacity) if isinstance(x, TensorType) else x
 
 
 def _dense_example(x: Array | TensorType) -> Array:
@@ -129,21 +157,40 @@ def _is_example(model: str) -> bool:
     return model in EXAMPLES or not (Path(model).suffix or Path(model).exists())
 
 
-def _graph(model: str, given: Given) -> tuple[Graph, dict[str, str]]:
-    shapes = {name: x.shape for name, x in given.items()}
+def _graph(
+    model: str, given: Given, dynamic: dict[str, TensorType]
+) -> tuple[Graph, dict[str, str]]:
+    shapes = {name: x.shape for name, x in (given | dynamic).items()}
     if script := _script(model):
         function = load_function(model)
         try:
             with blaming_script(script):
-                examples = {name: _dense_example(x) for name, x in given.items()}
-                traced = Call(function, (), examples).trace()
+                examples = {name: _dense_example(x) for name, x in given.items()} | dynamic
+                traced = Call(function, (), examples, (TensorType,)).trace()
             return traced.graph, traced.writes
         except InputError as error:
             if "argument" not in str(error):
                 raise
             hint = "Give each array argument as --input 'NAME=float32[4,8]'."
             raise InputError(f"{error}\n  {hint}") from None
-    return load_example(model, shapes) if _is_example(model) else load(model, shapes), {}
+    if _is_example(model):
+        return load_example(model, shapes), {}
+    if is_onnx(model):
+        shapes = sharing_symbols(_onnx_symbols(model), shapes) if dynamic and given else shapes
+        return load(model, shapes), {}
+    graph = load(model)
+    varying = {value.name for value in graph.inputs if value.type.is_dynamic} - dynamic.keys()
+    require_shapes(graph, {name: x for name, x in shapes.items() if name not in varying}, model)
+    return graph, {}
+
+
+def _onnx_symbols(path: str) -> dict[str, list[str]]:
+    """For each axis of each input, the model's name for its size. That of a fixed one is empty."""
+    from refcomp.onnx.forms import open_model  # onnx takes a while to import
+
+    with open_model(path) as (model, _):
+        axes = {info.name: info.type.tensor_type.shape.dim for info in model.graph.input}
+        return {name: [str(dim.dim_param) for dim in dims] for name, dims in axes.items()}
 
 
 def _declared(model: str) -> Declared:

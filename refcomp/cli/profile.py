@@ -20,6 +20,7 @@ from refcomp.report import profiling
 def profile(
     model: models.Model,
     inputs: models.Inputs = None,
+    lengths: models.Lengths = None,
     engine: Annotated[Engine, typer.Option(help="What runs it.")] = Engine.jit,
     json: Annotated[Path | None, typer.Option(help="Save the profile.")] = None,
     trace: Annotated[Path | None, typer.Option(help="Save a trace for Perfetto.")] = None,
@@ -50,8 +51,8 @@ def profile(
     """Show where a model's time goes, and make a page that explores every pass and kernel."""
     files = [path for path in (json, trace, html) if path]
     with protecting(files, models.named_files([model], inputs, plugins)):
-        graph, given, writes = models.open_with_writes(model, inputs, plugins)
-    arrays = models.all_inputs(graph, given, seed)
+        opened = models.open_model(model, inputs, plugins, lengths)
+    graph, writes, arrays = opened.graph, opened.writes, opened.inputs(seed)
     with profiling.profile(
         json=json, trace=trace, html=html, only_waits_and_copies=only_waits_and_copies, peaks=peaks
     ) as recorded:

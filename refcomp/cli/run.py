@@ -29,6 +29,7 @@ class Engine(StrEnum):
 def run(
     model: models.Model,
     inputs: models.Inputs = None,
+    lengths: models.Lengths = None,
     engine: Annotated[Engine, typer.Option(help="What runs it.")] = Engine.jit,
     save: Annotated[
         Path | None,
@@ -44,11 +45,12 @@ def run(
 ) -> None:
     """Run a model, and summarise or save its results."""
     with protecting([save, json], models.named_files([model], inputs, plugins)):
-        graph, given, writes = models.open_with_writes(model, inputs, plugins)
+        opened = models.open_model(model, inputs, plugins, lengths)
+    graph, writes = opened.graph, opened.writes
     suffix = save.suffix.lower() if save else None
     if save and suffix != ".npz" and (suffix != ".npy" or len(graph.outputs) != 1):
         raise InputError(f"{save}: save {len(graph.outputs)} results as .npz, or one as .npy")
-    arrays = models.all_inputs(graph, given, seed)
+    arrays = opened.inputs(seed)
     if engine is Engine.jit:
         options = models.compile_options(threads, layout, fuse, streams)
         returned = output.compile_with_progress(graph, None, writes=writes, **options)(*arrays)

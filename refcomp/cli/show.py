@@ -51,7 +51,8 @@ def show(
         raise InputError(
             f"no stage is named {stage}. They are: {', '.join(OF_GRAPHS + OF_KERNELS)}"
         )
-    graph, _, writes = models.open_with_writes(model, inputs, plugins)
+    opened = models.open_model(model, inputs, plugins)
+    graph, writes = opened.graph, opened.writes
     seen: dict[str, Any] = {}
     compiles = stage not in (*OF_GRAPHS, "lower")  # if so, REFCOMP_DUMP sees the passes then
     hook = all_of(seen.__setitem__, None if compiles else observers_of(graph))

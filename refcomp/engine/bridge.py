@@ -18,6 +18,7 @@ from refcomp.engine.dlpack import as_view
 from refcomp.ir import Graph
 from refcomp.ir.errors import InputError
 from refcomp.ir.inputs import bind_inputs
+from refcomp.ir.lengths import filled
 from refcomp.runtime.writes import writable_arrays
 
 # None of these can change between the push and the run.
@@ -119,11 +120,13 @@ def _program_call(
             f"{', '.join(names)}. It got {len(args) + len(options)} arguments."
         )
     inputs, rest = args[:count], iter(args[count:])
-    bind_inputs(graph.inputs, inputs)
+    arrays = bind_inputs(graph.inputs, inputs)
+    lengths = program.lengths_of(arrays) if graph.dims else {}
     written = writable_arrays(program.plan, inputs) if writes else {}
     outputs = tuple(written[n] if n in written else next(rest) for n in range(len(graph.outputs)))
     for name, value, out in zip(graph.output_names, graph.outputs, outputs, strict=True):
         writable = isinstance(out, np.ndarray) and out.flags.writeable
-        if not writable or (out.shape, out.dtype) != (value.shape, value.dtype):
-            raise InputError(f"output {name} of {graph.name} needs a writable {value.type} array")
+        wanted = filled(value.type, lengths)
+        if not writable or (out.shape, out.dtype) != (wanted.shape, wanted.dtype):
+            raise InputError(f"output {name} of {graph.name} needs a writable {wanted} array")
     return partial(program, *inputs, out=outputs[0] if len(outputs) == 1 else outputs)

@@ -13,8 +13,9 @@ from refcomp import nn
 from refcomp.examples import pretrained
 from refcomp.examples.gpt import gpt_block, gpt_params
 from refcomp.files import load
-from refcomp.ir import Graph
+from refcomp.ir import Graph, TensorType
 from refcomp.ir.errors import InputError
+from refcomp.ir.sizes import holds_size
 from refcomp.ir.types import Array, Order, Shape, inverse, row_major
 from refcomp.tracing import trace
 
@@ -145,8 +146,11 @@ def load_example(name: str, shapes: Mapping[str, Shape] | None = None) -> Graph:
     assert example.function is not None
     if unknown := set(shapes or {}) - set(example.shapes):
         raise InputError(f"{name} has no input {min(unknown)}. It has {', '.join(example.shapes)}.")
-    arrays = []
+    arrays: list[Array | TensorType] = []
     for label, shape in {**example.shapes, **(shapes or {})}.items():
+        if holds_size(shape):
+            arrays.append(TensorType(shape))
+            continue
         order = example.orders.get(label, ())
         order = order if len(order) == len(shape) else row_major(len(shape))
         arrays.append(np.empty([shape[axis] for axis in order], "f4").transpose(inverse(order)))

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 from refcomp.ir.sizes import Dim, Size, dims_of, sizes_in
-from refcomp.ir.types import Array, DType, Order, Shape, TensorType, row_major
+from refcomp.ir.types import Array, DType, Order, Shape, TensorType, TupleType, row_major
 
 
 class Frozen(dict[str, Any]):
@@ -75,7 +75,8 @@ class Node:
     @cached_property
     def sizes(self) -> tuple[Size, ...]:
         """The dynamic sizes in its types, attributes and bodies. Most nodes have none."""
-        shapes = [value.shape for value in (*self.operands, self.result)]
+        types = [value.type for value in (*self.operands, self.result)]
+        shapes = [x.shape for t in types for x in (t.parts if isinstance(t, TupleType) else [t])]
         attrs = [attr.dims if isinstance(attr, Graph) else attr for attr in self.attrs.values()]
         return tuple(sizes_in((*shapes, *attrs)))
 

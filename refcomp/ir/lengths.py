@@ -18,8 +18,9 @@ refcomp.ir.errors.InputError: with n = 0, end (...) reads outside its operand: i
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from refcomp.ir.errors import GraphError, InputError
@@ -32,19 +33,21 @@ SLICING = ("slice", "array.update_slice", "array.scatter")
 # From a call's arrays to its lengths
 
 
-def lengths_of(inputs: Sequence[Value], shapes: Sequence[Shape]) -> dict[str, int]:
-    """Solve for each dimension, and check that every axis of every input agrees."""
-    lengths: dict[str, int] = {}
-    sources: dict[str, str] = {}
+def lengths_of(
+    inputs: Sequence[Value], shapes: Sequence[Shape], chosen: Lengths | None = None
+) -> dict[str, int]:
+    """Solve for each dimension not `chosen`, and check that every axis of every input agrees."""
+    lengths = dict(chosen or {})
+    sources = dict.fromkeys(lengths, "by choice")
     for value, shape in zip(inputs, shapes, strict=True):
         if len(shape) != value.ndim:
             raise InputError(_misfit(value, shape))
-    for dim, position, axis in _solving_order(inputs):
+    for dim, position, axis in solving_order(inputs, chosen or ()):
         value, found = inputs[position], shapes[position][axis]
         size = value.shape[axis]
         empty = at(size, {**lengths, dim.name: 0})
         step = at(size, {**lengths, dim.name: 1}) - empty
-        lengths[dim.name], sources[dim.name] = (found - empty) // step, value.name
+        lengths[dim.name], sources[dim.name] = (found - empty) // step, f"in input {value.name}"
         if lengths[dim.name] > dim.max:
             raise InputError(
                 f"input {value.name} has shape {shapes[position]}, so {dim} is "
@@ -57,7 +60,7 @@ def lengths_of(inputs: Sequence[Value], shapes: Sequence[Shape]) -> dict[str, in
         for size, found in zip(value.shape, shape, strict=True):
             if at(size, lengths) != found:
                 names = [dim.name for dim in dims_of(sizes_in(size))]
-                known = [f", and {x} is {lengths[x]} in input {sources[x]}" for x in names]
+                known = [f", and {x} is {lengths[x]} {sources[x]}" for x in names]
                 raise InputError(_misfit(value, shape) + "".join(known))
     return lengths
 
@@ -66,14 +69,16 @@ def _misfit(value: Value, shape: Shape) -> str:
     return f"input {value.name} has shape {shape}, but the graph takes {value.shape}"
 
 
-def _solving_order(inputs: Sequence[Value]) -> list[tuple[Dim, int, int]]:
+def solving_order(
+    inputs: Sequence[Value], known: Collection[str] = ()
+) -> list[tuple[Dim, int, int]]:
     """For each dimension, an input and an axis whose size is linear in it and in those before."""
     axes = [(size, n, axis) for n, x in enumerate(inputs) for axis, size in enumerate(x.shape)]
     axes = [place for place in axes if isinstance(place[0], Size)]
     order: dict[Dim, tuple[Dim, int, int]] = {}
     for _ in dims_of(sizes_in(tuple(size for size, _, _ in axes))):
         for size, position, axis in axes:
-            unknown = [dim for dim in dims_of(sizes_in(size)) if dim not in order]
+            unknown = [x for x in dims_of(sizes_in(size)) if x not in order and x.name not in known]
             if len(unknown) == 1 and _is_linear(size, unknown[0]):
                 order[unknown[0]] = unknown[0], position, axis
     return list(order.values())
@@ -86,7 +91,7 @@ def _is_linear(size: Any, dim: Dim) -> bool:
 
 
 def require_solvable(graph: Graph) -> None:
-    solved = {dim for dim, _, _ in _solving_order(graph.inputs)}
+    solved = {dim for dim, _, _ in solving_order(graph.inputs)}
     for dim in graph.dims:
         if dim not in solved:
             raise GraphError(
@@ -157,8 +162,16 @@ def _margins_of_slice(node: Node) -> Iterator[tuple[Any, Any]]:
 def check(needed: Iterable[Requirement], lengths: Lengths) -> None:
     for margin, unless_empty, _, problem in needed:
         if at(margin, lengths) < 0 and all(at(size, lengths) for size in unless_empty):
-            given = " and ".join(f"{name} = {length}" for name, length in lengths.items())
-            raise InputError(f"with {given}, {problem}: it needs {margin} >= 0")
+            raise InputError(f"with {in_words(lengths)}, {problem}: it needs {margin} >= 0")
+
+
+def written(shape: Shape) -> tuple[int | str, ...]:
+    """A shape as plain data, with text for each dynamic size."""
+    return tuple(str(size) if isinstance(size, Size) else size for size in shape)
+
+
+def in_words(lengths: Lengths) -> str:
+    return " and ".join(f"{name} = {length}" for name, length in lengths.items())
 
 
 # Filling the lengths in
@@ -166,7 +179,7 @@ def check(needed: Iterable[Requirement], lengths: Lengths) -> None:
 
 def for_inputs(graph: Graph, arrays: Sequence[Array]) -> Graph:
     """The graph of fixed shapes that a call with these arrays means."""
-    return _filled(graph, checked_lengths(graph, arrays))  # type: ignore[no-any-return]
+    return filled(graph, checked_lengths(graph, arrays))  # type: ignore[no-any-return]
 
 
 def checked_lengths(graph: Graph, arrays: Sequence[Array]) -> Lengths:
@@ -181,23 +194,44 @@ def checked_lengths(graph: Graph, arrays: Sequence[Array]) -> Lengths:
 def at_lengths(graph: Graph, lengths: Lengths) -> Graph:
     """The graph with a number in place of every size."""
     check(requirements(graph), lengths)
-    return _filled(graph, lengths)  # type: ignore[no-any-return]
+    return filled(graph, lengths)  # type: ignore[no-any-return]
 
 
-def _filled(thing: Any, lengths: Lengths) -> Any:
+def longest(dims: Iterable[Dim]) -> dict[str, int]:
+    return {dim.name: dim.max for dim in dims}
+
+
+def completed(dims: Sequence[Dim], chosen: Lengths | None) -> dict[str, int]:
+    """A length for each dimension: the one that is chosen, or else its max."""
+    lengths = longest(dims)
+    for name, length in (chosen or {}).items():
+        if name not in lengths:
+            raise InputError(
+                f"no dimension is named {name}. There are: {', '.join(lengths) or 'none'}"
+            )
+        if not isinstance(length, Integral) or not 0 <= length <= lengths[name]:
+            raise InputError(
+                f"{name} must be from 0 to its max of {lengths[name]:,}, not {length!r}"
+            )
+        lengths[name] = int(length)
+    return lengths
+
+
+def filled(thing: Any, lengths: Lengths) -> Any:
+    """A graph, a type or a shape with the lengths filled in. No requirement is checked."""
     match thing:
         case Size():
             return at(thing, lengths)
         case tuple():
-            return tuple(_filled(part, lengths) for part in thing)
+            return tuple(filled(part, lengths) for part in thing)
         case TupleType():
-            return TupleType(_filled(thing.parts, lengths))
+            return TupleType(filled(thing.parts, lengths))
         case TensorType() if thing.is_dynamic:
-            return TensorType(_filled(thing.shape, lengths), thing.dtype)
+            return TensorType(filled(thing.shape, lengths), thing.dtype)
         case Graph() if thing.dims:
             new = {x: x for x in thing.constants}
             made = (*thing.inputs, *(node.result for node in thing.nodes))
-            new.update((x, Value(x.name, _filled(x.type, lengths))) for x in made)
+            new.update((x, Value(x.name, filled(x.type, lengths))) for x in made)
             nodes = tuple(_filled_node(node, new, lengths) for node in thing.nodes)
             inputs, outputs = (tuple(new[x] for x in xs) for xs in (thing.inputs, thing.outputs))
             return replace(thing, inputs=inputs, nodes=nodes, outputs=outputs)
@@ -205,7 +239,7 @@ def _filled(thing: Any, lengths: Lengths) -> Any:
 
 
 def _filled_node(node: Node, new: dict[Value, Value], lengths: Lengths) -> Node:
-    attrs = {key: _filled(attr, lengths) for key, attr in node.attrs.items()}
+    attrs = {key: filled(attr, lengths) for key, attr in node.attrs.items()}
     if "start" in attrs and isinstance(attrs["start"], tuple):  # an empty slice may start anywhere
         attrs["start"] = tuple(max(first, 0) for first in attrs["start"])
     operands = tuple(new[operand] for operand in node.operands)

@@ -13,7 +13,8 @@ from typing import Any
 from refcomp.ir import Graph
 from refcomp.ir.errors import ScheduleError
 from refcomp.ir.inputs import bind_inputs
-from refcomp.ir.lengths import checked_lengths
+from refcomp.ir.lengths import checked_lengths, completed
+from refcomp.ir.sizes import Lengths
 from refcomp.ir.types import Array
 from refcomp.loops import steps
 from refcomp.loops.emit.cost import Cost, count_cost
@@ -331,9 +332,12 @@ class Nest:
         given = dict(zip(self.inputs, arrays, strict=True))
         return evaluate(self.stages, given, self.output, checked_lengths(self.graph, arrays))
 
-    def cost(self, target: Target | None = None) -> Cost:
-        """Count arithmetic, loads, stores and cache misses. The default target is `Target()`."""
-        return count_cost(self.stages, target or Target())
+    def cost(self, target: Target | None = None, lengths: Lengths | None = None) -> Cost:
+        """Count arithmetic, loads, stores and cache misses. The default target is `Target()`.
+
+        A dynamic axis counts at its capacity, unless `lengths` has its dimension.
+        """
+        return count_cost(self.stages, target or Target(), completed(self.graph.dims, lengths))
 
     def __str__(self) -> str:
         return print_stages(self.stages)

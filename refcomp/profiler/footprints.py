@@ -13,14 +13,22 @@ from typing import Any
 
 from refcomp.ir import Graph, Node, TensorType, Value, lookup
 from refcomp.ir.bodies import all_graphs, is_control
+from refcomp.ir.lengths import filled, longest
+from refcomp.ir.sizes import Lengths, dims_of
 from refcomp.ir.types import TupleType
 from refcomp.ops.control import COND, PROJECT, SCAN, WHILE_LOOP
 from refcomp.ops.elementwise import STORED
 from refcomp.passes.decompose import decompose
 
 
-def footprint(node: Node, trips: int | None = None) -> dict[str, Any]:
-    """One op's entry in a profile. For a kernel in a loop, `trips` is how often it ran."""
+def footprint(
+    node: Node, trips: int | None = None, lengths: Lengths | None = None
+) -> dict[str, Any]:
+    """One op's entry in a profile. For a kernel in a loop, `trips` is how often it ran.
+
+    A dynamic axis counts at its capacity, unless `lengths` has its dimension.
+    """
+    node = _at_lengths(node, lengths or {})
     inputs, parameters = list(node.operands), dict(node.attrs)
     if node.op == "kernel":
         inputs += parameters["body"].constants  # weights come from memory too
@@ -40,6 +48,18 @@ def footprint(node: Node, trips: int | None = None) -> dict[str, Any]:
     }
 
 
+def _at_lengths(node: Node, lengths: Lengths) -> Node:
+    if not node.sizes:
+        return node
+    graph: Graph = filled(_alone(node), {**longest(dims_of(node.sizes)), **lengths})
+    return graph.nodes[0]
+
+
+def _alone(node: Node) -> Graph:
+    inputs = tuple(dict.fromkeys(value for value in node.operands if value.data is None))
+    return Graph(inputs, (node,), (node.result,))
+
+
 def tensors_in(type: TensorType) -> Sequence[TensorType]:
     return type.parts if isinstance(type, TupleType) else [type]
 
@@ -49,6 +69,7 @@ def computation(node: Node) -> int:
 
     Where the data decides what runs, shapes cannot tell, and the op is left uncounted: 0.
     """
+    node = _at_lengths(node, {})
     if node.op == "kernel":
         return sum(map(computation, parts(node)))
     if node.op == SCAN:
@@ -60,8 +81,7 @@ def computation(node: Node) -> int:
         return 0
     if lookup(node.op).family != "composite":
         return lookup(node.op).work(node)
-    inputs = tuple(dict.fromkeys(value for value in node.operands if value.data is None))
-    primitives = decompose(Graph(inputs, (node,), (node.result,))).nodes
+    primitives = decompose(_alone(node)).nodes
     return sum(lookup(inner.op).work(inner) for inner in primitives)
 
 

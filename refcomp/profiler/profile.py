@@ -16,6 +16,7 @@ from refcomp.disk import PathLike, write_atomically
 from refcomp.events import listening
 from refcomp.ir import Graph
 from refcomp.ir.errors import InputError
+from refcomp.ir.lengths import in_words
 from refcomp.ir.printable import printable
 from refcomp.profiler.chrome import to_trace
 from refcomp.profiler.recorder import Recorder
@@ -71,6 +72,11 @@ class Profile:
         """From the run's start to the end of its last op."""
         return float(self._recorded["seconds"])
 
+    @property
+    def lengths(self) -> dict[str, int]:
+        """How long each dynamic dimension was in this run. Footprints are counted for these."""
+        return dict(self._recorded.get("lengths", {}))
+
     def rows(self) -> list[Row]:
         """Every op, the slowest first. Time spent waiting is not counted."""
         durations, rows = read_durations(self._recorded), []
@@ -88,7 +94,8 @@ class Profile:
         rows, about = self.rows(), self._recorded
         unit = {"jit": "kernel", "engine": "task"}.get(about["engine"], "op")
         engine = f" on the {about['engine']}" if about["engine"] else ""
-        title = f"{about['name']}{engine}: {self.seconds * 1e3:.3f} ms"
+        lengths = f", with {in_words(self.lengths)}" if self.lengths else ""
+        title = f"{about['name']}{engine}{lengths}: {self.seconds * 1e3:.3f} ms"
         if about["runs"] > 1:
             title += f", the median of {about['runs']} runs"
         if left_out := about.get("left_out"):

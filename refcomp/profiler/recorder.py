@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,7 @@ MOST_RUNS = 101
 class Run:
     source: Any
     started: float
+    lengths: Mapping[str, int]  # of dynamic axes
     events: list[Event] = field(default_factory=list)
 
     @property
@@ -66,5 +68,5 @@ class Recorder:
     def _begin(self, event: Event) -> Run:
         if self.runs and self.runs[-1].source is not event.source:
             self.runs.clear()
-        self.runs.append(Run(event.source, event.time))
+        self.runs.append(Run(event.source, event.time, event.details.get("lengths", {})))
         return self.runs[-1]

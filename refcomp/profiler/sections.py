@@ -56,12 +56,15 @@ def document(run: Run, runs: int, only_waits_and_copies: bool = False) -> dict[s
         "engine": engine,
         "runs": runs,
         "seconds": run.seconds,
+        **({"lengths": dict(run.lengths)} if run.lengths else {}),
         "device": {
             name: {str(op.stream): {"start": op.start, "kern": op.kern, "end": op.end}}
             for name, op in ops.items()
         },
         "host": {name: _by_thread(op) for name, op in ops.items()},
-        "opr_footprint": {x: footprint(nodes[x], trips.get(x)) for x in ops if x in nodes},
+        "opr_footprint": {
+            x: footprint(nodes[x], trips.get(x), run.lengths) for x in ops if x in nodes
+        },
         "opr_internal_pf": {
             name: {"schedule": list(plan.nests[name].steps), "tasks": list(op.tasks)}
             for name, op in ops.items()

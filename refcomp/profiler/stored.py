@@ -50,6 +50,7 @@ def read_profile(path: PathLike) -> dict[str, Any]:
         )
     _check(found, _SCHEMA, f"{path}: profile")
     _check(found.get("left_out", {}), {str: float}, f"{path}: profile['left_out']")
+    _check(found.get("lengths", {}), {str: float}, f"{path}: profile['lengths']")
     for name, own in found["opr_footprint"].items():
         _check(own.get("trips", 0), float, f"{path}: profile['opr_footprint'][{name!r}]['trips']")
     for name, streams in found["device"].items():

@@ -35,6 +35,8 @@ def memory_picture(graph: Graph, names: Sequence[str] | None = None, axis: int =
     captions = []
     for value in values:
         caption = f"{value.name}: {value.type} in order {homes[value].order(value)}"
+        if value.type.is_dynamic:
+            caption += ", at capacity"
         if value.size > MOST_CELLS:
             caption += f", the first {MOST_CELLS} elements"
         captions.append(caption)
@@ -64,7 +66,8 @@ def memory_picture(graph: Graph, names: Sequence[str] | None = None, axis: int =
 def _indices(graph: Graph, value: Value) -> list[tuple[int, ...]]:
     """The index of the element at each address: the innermost axis counts fastest."""
     order = graph.order(value)
-    counters = itertools.product(*(range(min(value.shape[axis], MOST_CELLS)) for axis in order))
+    extents = [value.type.capacity[axis] for axis in order]
+    counters = itertools.product(*(range(min(n, MOST_CELLS)) for n in extents))
     return [tuple(c[at] for at in inverse(order)) for c in itertools.islice(counters, MOST_CELLS)]
 
 

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from refcomp.ir import Graph
 from refcomp.ir.bodies import all_graphs, straightened
 from refcomp.ir.errors import InputError
+from refcomp.ir.lengths import longest
 from refcomp.ops.control import WHILE_LOOP
 from refcomp.profiler import Peaks, Profile
 from refcomp.profiler.footprints import parts
@@ -59,6 +60,7 @@ def page(
     times = describe_times(profile) if profile else None
     data = {
         "title": times["name"] if times else passes[-1][1].name,
+        "dims": list(longest(passes[0][1].dims).items()) if passes else [],
         "box": [placement.WIDTH, placement.HEIGHT],
         "untangled": placement.has_library(),
         **describe_passes(passes),

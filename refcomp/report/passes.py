@@ -12,6 +12,7 @@ from typing import Any
 
 from refcomp.ir import Graph, Node, lookup
 from refcomp.ir.bodies import all_graphs, is_control
+from refcomp.ir.lengths import written
 from refcomp.ir.types import TupleType
 from refcomp.profiler.footprints import computation, parts
 from refcomp.report.boxes import Box, boxes_of
@@ -87,7 +88,7 @@ def describe_boxes(graph: Graph) -> list[dict[str, Any]]:
                 "short": shorten(box.name, 30),
                 "label": label if len(label) <= 18 else f"{label[:17]}…",
                 "type": str(box.value.type),
-                "shape": None if is_tuple else box.value.shape,
+                "shape": None if is_tuple else written(box.value.shape),
                 "role": "output" if is_result else "op" if box.node else "input",
                 "within": box.within,
                 "text": _text(box),

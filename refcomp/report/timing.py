@@ -34,6 +34,7 @@ def describe_times(profile: Profile) -> dict[str, Any]:
         described.append({**asdict(row), **counted, **words, "heat": heat})
     return {
         **{key: document[key] for key in ("name", "engine", "runs", "seconds")},
+        "lengths": list(profile.lengths.items()),
         "rows": described,
         "percentiles": percentiles,
         "left_out": list(left_out),

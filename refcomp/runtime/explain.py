@@ -26,6 +26,11 @@ def explain(plan: Plan, layouts: Layouts, target: Target) -> str:
         f"{plan.graph.name}: {kernels} for {target.lanes} lanes and {threads}, "
         f"in a workspace of {plan.arena.size:,} bytes"
     ]
+    if dims := plan.graph.dims:
+        capacities = " and ".join(f"{dim} <= {dim.max:,}" for dim in dims)
+        lines.append(
+            f"Memory and schedules are planned for {capacities}. Loops stop at a call's lengths."
+        )
     if plan.flow:
         lines.append(
             "Scans and branches are lowered to loops. A program with loops has one stream."
@@ -40,6 +45,7 @@ def explain(plan: Plan, layouts: Layouts, target: Target) -> str:
             elif node.op == "kernel":
                 facts = _facts(node, graph, plan, layouts)
                 facts += memory.of(node, launches[node.name])
+                facts += _lengths(launches[node.name])
                 facts += [("chose", str(choice)) for choice in plan.nests[node.name].choices]
                 facts += [("runs", describe_tasks(launch)) for launch in launches[node.name]]
                 yield from ("", f"kernel {node.name}: {node.result.type}", *_labelled(facts))
@@ -74,6 +80,11 @@ def _facts(node: Node, graph: Graph, plan: Plan, layouts: Layouts) -> list[Fact]
     return facts
 
 
+def _lengths(launches: list[Launch]) -> list[Fact]:
+    sizes = dict.fromkeys(str(size) for launch in launches for size in launch.routine.lengths)
+    return [("takes", f"{' and '.join(sizes)} from each call")] if sizes else []
+
+
 def why_its_order(kernel: Node, layouts: Layouts) -> str:
     if overwritten(kernel):
         return "that of the memory that it overwrites"
@@ -85,6 +96,11 @@ def describe_tasks(launch: Launch) -> str:
     stage, loop = launch.routine.stage, launch.routine.parallel_loop
     if loop is None:
         return f"{stage.name} as one task"
+    if any(guard.lengths and loop.name in guard.names for guard in stage.guards):
+        return (
+            f"{stage.name} in parallel: {_count(launch.tasks, 'task')}, each with an equal part of "
+            f"as much of {loop.name} in {range(loop.extent)} as the call's lengths need"
+        )
     slices = [task_slice(loop.extent, task, launch.tasks) for task in range(launch.tasks)]
     parts = [f"task {n} does {loop.name} in {part}" for n, part in enumerate(slices)]
     if len(parts) > MOST_TASKS_LISTED:

@@ -83,7 +83,8 @@ class DynamicProgram(Program):
         plan = self.plan
         # A composite may slice. Only memory safety is asked of what it became.
         within = [x for x in requirements(plan.graph) if x.op in SLICING]
-        needed = [*requirements(source), *within]
+        self.requirements = needed = [*requirements(source), *within]
+        """What the lengths of a call must satisfy, besides their capacities."""
 
         @functools.lru_cache(MOST_REMEMBERED)
         def bind(*shapes: Shape) -> Binding:
@@ -98,8 +99,10 @@ class DynamicProgram(Program):
 
         source_inputs, self._bind = source.inputs, bind
         self._dtypes = [slot.type.dtype for slot in plan.inputs]
-        self.last_lengths: Lengths = {dim.name: dim.max for dim in source.dims}
-        """Those of the latest call, for a profile. Before the first, the capacities."""
+
+    def lengths_of(self, arrays: Sequence[Array]) -> Lengths:
+        """Those of a call with these inputs. It refuses what the call would."""
+        return dict(self._bind(*[array.shape for array in arrays]).lengths)
 
     def __call__(self, *inputs: Any, out: Any = None) -> Any:
         """Inputs are arrays in order, or one mapping by name. Their shapes give the lengths."""
@@ -115,12 +118,16 @@ class DynamicProgram(Program):
             arrays[self._writes[n]] if n in self._writes else placement.new_array()
             for n, placement in enumerate(binding.outputs)
         ]
-        self.last_lengths = binding.lengths
-        self._run(arrays + results + binding.numbers)
+        for n, wanted in enumerate(given or ()):  # kernels write straight into `out` if they can
+            overlaps = any(np.may_share_memory(wanted, other) for other in (*arrays, *results))
+            if n not in self._writes and binding.outputs[n].holds(wanted) and not overlaps:
+                results[n] = wanted
+        self._run(arrays + results + binding.numbers, binding.lengths)
         writes.write_back(targets, results)
         for n, placement in enumerate(binding.outputs):
             if given is not None:
-                given[n][...] = results[n]
+                if given[n] is not results[n]:
+                    given[n][...] = results[n]
                 results[n] = given[n]
             elif placement.span > 2 * results[n].size and n not in targets:
                 results[n] = results[n].copy("K")  # or it would keep its gaps alive

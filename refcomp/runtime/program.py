@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from refcomp.codegen.kernels import Function, joined_source, source_of_kernel
-from refcomp.events import LISTENERS, announce
+from refcomp.events import LISTENERS, announce_run
 from refcomp.ir import Graph, TensorType
 from refcomp.ir.errors import InputError, OutOfRange
 from refcomp.ir.inputs import bind_inputs
@@ -103,7 +103,7 @@ class Program:
             results = given
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _run(self, arrays: Sequence[Array]) -> None:
+    def _run(self, arrays: Sequence[Array], lengths: Mapping[str, int] | None = None) -> None:
         """Walk the plan, with an array for each of its inputs and outputs."""
         try:
             workspace = self._idle.pop()  # atomic, so no two calls get the same one
@@ -114,7 +114,7 @@ class Program:
                 workspace.arrays[position] = id(array)
             if LISTENERS:
                 started = perf_counter()
-                announce("run_start", self, time=started)
+                announce_run(self, lengths, started)
                 failed = self._walk(workspace, self._workers, launcher.clock_address())
                 if not failed:
                     replay(self, self.plan, workspace, started, self._workers)

@@ -32,6 +32,7 @@ CASES = [
     ("take", ["float32[10,4]", "int64[3]"], {"axis": 0}, 0, 160 + 24 + 48),
     ("concatenate", ["uint8[2,3]", "uint8[1,3]"], {"axis": 0}, 0, 6 + 3 + 9),
     ("cumsum", ["float64[2,7]"], {"axis": 1}, 14, 112 + 112),
+    ("array.iota", [], {"start": 3, "shape": (5,)}, 0, 40),
     ("mean", ["float32[4,5]"], {"axes": (1,)}, 20 + 4, 80 + 16),  # a sum, then 4 divisions
     ("softmax", ["float32[4,5]"], {}, 5 * 20, 80 + 80),  # max, subtract, exp, sum, divide
     # An update reads its new elements and writes them, however large the array is.

@@ -10,6 +10,8 @@ import textwrap
 from pathlib import Path
 
 from refcomp.codegen.export.image import Image
+from refcomp.codegen.export.lengths import room
+from refcomp.ir import TensorType
 from refcomp.ir.errors import InputError
 from refcomp.ir.names import Names, identifier
 from refcomp.ir.types import DType
@@ -30,6 +32,10 @@ _HELD_AS_BITS = {  # no type for either is in every C compiler
     "float16": "A float16 is passed as its bits, which are those of IEEE 754's binary16.",
     "bfloat16": "A bfloat16 is passed as its bits, which are the upper 16 of a float's.",
 }
+_DYNAMIC = """
+ * The lengths of the dynamic axes come first. Strides do not depend on them:
+ * an array lies in the corner of the C array that is given beside its type.
+ * Elements outside that corner are neither read nor written."""
 
 
 def choose_name(given: str | None, hint: str) -> str:
@@ -65,19 +71,23 @@ def require_replaceable(path: Path) -> None:
 
 
 def c_header(image: Image, cpu: str, features: str) -> str:
-    names, parameters = Names(), []
+    names = Names()
+    parameters = [f"    int64_t len_{dim} /* from 0 to {dim.max} */" for dim in image.dims]
     # The prefixes keep a user's name from being a keyword or a macro.
     for prefix, const, arrays in (("in", "const ", image.inputs), ("out", "", image.outputs)):
         for name, type_ in arrays:
             label = names.fresh(f"{prefix}_{identifier(name)}")
-            parameters.append(f"    {const}{_c_type(type_.dtype)} *{label} /* {type_} */")
+            parameters.append(
+                f"    {const}{_c_type(type_.dtype)} *{label} /* {_described(type_)} */"
+            )
     statuses = [(0, "success"), (-1, "there is not enough memory"), *enumerate(image.failures, 1)]
     listed = "\n".join(f" *   {status:2}  {_in_comment(text)}" for status, text in statuses)
     declared = ",\n".join(parameters) or "    void"
+    notes = _narrow_floats(image) + (_DYNAMIC if image.dims else "")
     return f"""\
 {OPENING}, for the CPU "{_in_comment(cpu)}". Link with -lm.{_extensions(features)}
  *
- * Every array is row-major, and an output must not overlap another array.{_narrow_floats(image)}
+ * Every array is row-major, and an output must not overlap another array.{notes}
  * The weights are built in. Threads may call it at once, because each call
  * allocates and frees its own {image.scratch_bytes:,} bytes of scratch memory.
  *
@@ -89,7 +99,7 @@ def c_header(image: Image, cpu: str, features: str) -> str:
 
 #include <stdbool.h>
 #include <stdint.h>
-
+{_capacities(image)}
 #ifdef __cplusplus
 extern "C"
 #endif
@@ -99,6 +109,22 @@ int {image.name}(
 
 #endif
 """
+
+
+def _described(type_: TensorType) -> str:
+    """
+    >>> _described(TensorType.parse("float32[batch<=8, tokens<=512]"))
+    'float32[batch,tokens], in a float[batch][512]'
+    """
+    if not type_.is_dynamic:
+        return str(type_)
+    array = _c_type(type_.dtype) + "".join(f"[{size}]" for size in room(type_))
+    return _in_comment(f"{type_}, in {'an' if array[0] == 'i' else 'a'} {array}")
+
+
+def _capacities(image: Image) -> str:
+    macros = "".join(f"#define {image.name}_MAX_{dim} {dim.max}\n" for dim in image.dims)
+    return macros and f"\n{macros}"
 
 
 def _extensions(features: str) -> str:

@@ -63,8 +63,12 @@ def _entry(image: Image) -> Iterator[str]:
     # numba passes two more arguments first: where to put the result, and where an exception.
     for function in image.functions:
         yield f"declare i32 @kernel.{function.name}(i32*, i8*, i64, i64, i64*)"
-    yield f"define i32 @{image.name}({', '.join(f'i8* %array{n}' for n in arrays)}) nounwind {{"
+    parameters = [f"i64 %length{n}" for n in range(len(image.dims))]
+    parameters += [f"i8* %array{n}" for n in arrays]
+    yield f"define i32 @{image.name}({', '.join(parameters)}) nounwind {{"
     yield "start:"
+    if image.dims:
+        yield from _block_of_lengths(len(image.dims), arrays.stop)
     yield "%returned = alloca i32"
     yield "%outcome = alloca i32"
     yield "store i32 -1, i32* %outcome"
@@ -86,6 +90,14 @@ def _entry(image: Image) -> Iterator[str]:
     yield "call void @free(i8* %memory)"
     yield "ret i32 %result"
     yield "}"
+
+
+def _block_of_lengths(count: int, block: int) -> Iterator[str]:
+    yield f"%lengths = alloca i64, i32 {count}"
+    for n in range(count):
+        yield f"%length{n}.cell = getelementptr i64, i64* %lengths, i64 {n}"
+        yield f"store i64 %length{n}, i64* %length{n}.cell"
+    yield f"%block{block} = ptrtoint i64* %lengths to i64"
 
 
 def _steps(steps: Steps, numbers: Iterator[int]) -> Iterator[str]:

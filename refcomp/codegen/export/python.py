@@ -10,12 +10,16 @@ import base64
 import hashlib
 import keyword
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import resources
+from typing import Any
 
 from refcomp.codegen import intrinsics
 from refcomp.codegen.export.image import Call, Image, Steps
+from refcomp.codegen.export.lengths import room, spelled
 from refcomp.codegen.names import used_intrinsics
+from refcomp.ir import TensorType, Value
+from refcomp.ir.lengths import longest, solving_order, written
 from refcomp.ir.names import Names, identifier
 from refcomp.loops.emit.routine import ALIGNMENT
 
@@ -85,6 +89,18 @@ def _aligned(size):
     return raw[-raw.ctypes.data % {alignment} :][:size]
 
 
+{run}
+
+
+def {name}({parameters}):
+    """({takes}) -> {gives}"""
+    return _run({parameters})
+
+
+_WEIGHTS = _aligned({weight_bytes})
+_WEIGHTS[:] = _np.frombuffer(_base64.b64decode("{weights}"), _np.uint8)
+'''
+_RUN = """\
 def _checked(given, name, shape, dtype):
     array = _np.asarray(given)
     if array.shape != shape or array.dtype.name != dtype:
@@ -100,17 +116,61 @@ def _run(*given):
     outputs = [_np.empty(shape, dtype) for _, shape, dtype in _OUTPUTS]
     blocks = [_WEIGHTS, _aligned({scratch}), *inputs, *outputs]
     _follow(_STEPS, [block.ctypes.data for block in blocks])
-    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)"""
+_RUN_DYNAMIC = """\
+_CAPACITIES = {capacities}
 
 
-def {name}({parameters}):
-    """({takes}) -> {gives}"""
-    return _run({parameters})
+def _solve(shapes):
+    "Each dimension's length, and the shape and the room in memory that each array then has."
+{solving}
+    return [{lengths}], [
+{shapes}
+    ]
 
 
-_WEIGHTS = _aligned({weight_bytes})
-_WEIGHTS[:] = _np.frombuffer(_base64.b64decode("{weights}"), _np.uint8)
-'''
+def _corner(shape, room, dtype):
+    "Kernels step by the strides of an array at its capacity. A negative size is refused later."
+    return _np.empty([max(n, 0) for n in room], dtype)[(..., *map(slice, shape))]
+
+
+def _laid_out(array, room):
+    if array.shape == room:
+        return _np.require(array, array.dtype.name, "CA")
+    corner = _corner(array.shape, room, array.dtype.name)
+    corner[...] = array
+    return corner
+
+
+def _misfit(array, name, shape, dtype):
+    wanted = f"{{dtype}}[{{','.join(map(str, shape))}}]"
+    return f"input {{name}} must be {{wanted}}, not {{array.dtype}} of shape {{array.shape}}"
+
+
+def _run(*given):
+    inputs = [_np.asarray(array) for array in given]
+    for array, (name, shape, dtype) in zip(inputs, _INPUTS):
+        if array.ndim != len(shape) or array.dtype.name != dtype:
+            raise ValueError(_misfit(array, name, shape, dtype))
+    lengths, layouts = _solve([array.shape for array in inputs])
+    known = " and ".join(f"{{dim}} = {{n}}" for dim, n in zip(_CAPACITIES, lengths))
+    for array, expected, (shape, _) in zip(inputs, _INPUTS, layouts):
+        if array.shape != shape:
+            raise ValueError(f"with {{known}}, {{_misfit(array, *expected)}}")
+    for (dim, most), n in zip(_CAPACITIES.items(), lengths):
+        if not 0 <= n <= most:
+            raise ValueError(f"the inputs make {{dim}} {{n}}, but it must be from 0 to {{most}}")
+    inputs = [_laid_out(array, room) for array, (_, room) in zip(inputs, layouts)]
+    outputs = [_corner(*x, dtype) for x, (_, _, dtype) in zip(layouts[len(inputs) :], _OUTPUTS)]
+    blocks = [_WEIGHTS, _aligned({scratch}), *inputs, *outputs, _np.array(lengths, _np.int64)]
+    starts = [block.ctypes.data for block in blocks]
+    try:
+        _follow(_STEPS[:1], starts)
+    except IndexError as error:
+        raise ValueError(f"with {{known}}, {{error}}") from None
+    _follow(_STEPS[1:], starts)
+    outputs = [_np.require(output, requirements="C") for output in outputs]
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)"""
 _BFLOAT16 = "import ml_dtypes as _ml_dtypes  # needed too: it gives NumPy its bfloat16\n"
 
 
@@ -130,17 +190,40 @@ def python_module(image: Image) -> str:
         support=re.sub(rf"(?m)^from {intrinsics.__name__}", f"from {package}", support),
         imported=", ".join(used_intrinsics(kernels)) or "kernel",
         kernels=kernels,
-        inputs=ascii([(name, t.shape, t.dtype.name) for name, t in image.inputs]),
-        outputs=ascii([(name, t.shape, t.dtype.name) for name, t in image.outputs]),
+        inputs=_declared(image.inputs),
+        outputs=_declared(image.outputs),
         failures=ascii(image.failures),
         steps="\n".join(_listed(image.steps, "    ")),
         alignment=ALIGNMENT,
-        scratch=image.scratch_bytes,
+        run=_dynamic_run(image) if image.dims else _RUN.format(scratch=image.scratch_bytes),
         parameters=", ".join(names.fresh(identifier(name)) for name, _ in image.inputs),
         takes=", ".join(str(type_) for _, type_ in image.inputs),
         gives=", ".join(str(type_) for _, type_ in image.outputs),
         weight_bytes=len(image.weights),
         weights=base64.b64encode(image.weights).decode(),
+    )
+
+
+def _declared(arrays: Sequence[tuple[str, TensorType]]) -> str:
+    """A dynamic size is there as text, for messages."""
+    return ascii([(name, written(t.shape), t.dtype.name) for name, t in arrays])
+
+
+def _dynamic_run(image: Image) -> str:
+    solving = []
+    for dim, position, axis in solving_order([Value(*named) for named in image.inputs]):
+        size: Any = image.inputs[position][1].shape[axis]
+        (alone,) = dim.terms
+        step = size.terms[alone]
+        found = f"(shapes[{position}][{axis}] - ({spelled(size - step * dim)})) // {step}"
+        solving.append(f"    {spelled(dim)} = {found}")
+    types = [type_ for _, type_ in (*image.inputs, *image.outputs)]
+    return _RUN_DYNAMIC.format(
+        capacities=longest(image.dims),
+        solving="\n".join(solving),
+        lengths=", ".join(map(spelled, image.dims)),
+        shapes="\n".join(f"        {spelled((t.shape, room(t)))}," for t in types),
+        scratch=image.scratch_bytes,
     )
 
 

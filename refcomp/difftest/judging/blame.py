@@ -23,6 +23,7 @@ from refcomp.compiler import STAGES, compile
 from refcomp.difftest.judging import hazards
 from refcomp.difftest.judging.bounds import Bounds, identical
 from refcomp.difftest.judging.isolation import alone
+from refcomp.difftest.judging.lengths import among_nans, refusal, rulers, with_rulers
 from refcomp.difftest.judging.optional import judge_lowered_control, stage_that_raised
 from refcomp.difftest.judging.rounding import ANY_ORDER, STRICT, Tolerance
 from refcomp.difftest.judging.trials import make_trials
@@ -40,8 +41,10 @@ from refcomp.interpreter import evaluate, run
 from refcomp.ir import Graph, Node
 from refcomp.ir.errors import InputError, OutOfRange, RefcompError, ScheduleError, Unsupported
 from refcomp.ir.inputs import bind_inputs
+from refcomp.ir.lengths import checked_lengths, filled, in_words
+from refcomp.ir.sizes import Lengths
 from refcomp.ir.types import Array
-from refcomp.loops import Nest, lower
+from refcomp.loops import Nest, Target, lower
 from refcomp.loops.stage import loops_down_to
 from refcomp.passes import DEFAULT
 
@@ -73,6 +76,8 @@ class Report:
     difference: Difference | None = None
     inputs: Sequence[Array] = field(default=(), compare=False)
     """The inputs that show it."""
+    lengths: Sequence[Lengths] = field(default=(), compare=False)
+    """Of dynamic axes: all that were tried, or those of the inputs that show a difference."""
 
     @property
     def ok(self) -> bool:
@@ -83,12 +88,13 @@ class Report:
 
     def __str__(self) -> str:
         agreed = ", ".join(self.agreed)
+        lengths = [f"with {'; '.join(map(in_words, self.lengths))}"] if self.lengths else []
         if self.ok:
-            return f"ok: no difference from the interpreter in {agreed}"
+            return "\n  ".join([f"ok: no difference from the interpreter in {agreed}", *lengths])
         headline = (
             f"a {self.stage}" if self.stage in ("crash", "hang") else f"{self.stage} is wrong"
         )
-        lines = [headline, *str(self.difference).splitlines()]
+        lines = [headline, *str(self.difference).splitlines(), *lengths]
         if agreed:
             lines.append(f"right before it: {agreed}")
         return "\n  ".join(lines)
@@ -104,6 +110,8 @@ def check(
     With no inputs it makes its own: ordinary numbers, and then some with NaN, infinities, signed
     zeros and extremes among them. The options are those of `compile`. With `against`, it compiles
     nothing, and asks whether that second graph means the same.
+
+    A graph with dynamic axes is compiled once. Its own inputs then come in several lengths.
     """
     if not isinstance(graph, Graph | Nest):
         raise InputError(f"cannot check a {type(graph).__name__}: use rc.trace or rc.load first")
@@ -136,12 +144,22 @@ def check_pair(before: Graph, after: Graph, trials: Sequence[Sequence[Array]]) -
         problem = f"it has {len(after.outputs)} results, not {len(before.outputs)}"
         return Report((), level, Difference(problem))
     for trial in trials:
-        seen, difference = judge_rewrite(before, after, trial, Run.of(before, trial), STRICT)
+        reference = Run.of(before, trial)
+        if refused := refusal(after, trial):
+            return _with_lengths(Report((), level, Difference(refused), trial), before, trials)
+        seen, difference = judge_rewrite(before, after, trial, reference, STRICT)
         if difference:
-            return Report((), level, difference, trial)
+            return _with_lengths(Report((), level, difference, trial), before, trials)
         if seen is None and trial is trials[0]:
             raise InputError(ENDLESS.format("the change"))
-    return Report((level,))
+    return _with_lengths(Report((level,)), before, trials)
+
+
+def _with_lengths(report: Report, graph: Graph, trials: Sequence[Sequence[Array]]) -> Report:
+    if not graph.dims:
+        return report
+    found = [checked_lengths(graph, x) for x in (trials if report.ok else [report.inputs])]
+    return replace(report, lengths=[x for n, x in enumerate(found) if x not in found[:n]])
 
 
 def check_levels(
@@ -158,9 +176,12 @@ def check_levels(
         program = levels.compile()
         for trial, reference in zip(levels.trials, levels.runs, strict=True):
             levels.check_program(program, trial, reference)
+        for stage, trial in levels.set_aside:
+            levels.check_end_to_end(program, stage, trial)
+        report = Report((*levels.agreed, "lower", "schedule", "codegen", "streams", "plan"))
     except _Found as found:
-        return found.report
-    return Report((*levels.agreed, "lower", "schedule", "codegen", "streams", "plan"))
+        report = found.report
+    return _with_lengths(report, levels.source, trials)
 
 
 class _Found(BaseException):
@@ -180,7 +201,9 @@ class _Levels:
         compiles: bool,
     ) -> None:
         self.given, self.trials, self.options, self.locate = graph, trials, options, locate
-        self.graph = graph.graph if isinstance(graph, Nest) else graph
+        self.source = self.graph = graph.graph if isinstance(graph, Nest) else graph
+        self.lengths: Lengths = {}  # those of the trial that the kernels are running
+        self.set_aside: list[tuple[str, Sequence[Array]]] = []
         self.runs = [Run.of(self.graph, trial) for trial in trials]
         self.compiles, self.previews = compiles, 100 * MOST_PREVIEWED
         self.agreed: list[str] = []
@@ -193,7 +216,8 @@ class _Levels:
         self, stage: str, difference: Difference | None, inputs: Sequence[Array] = ()
     ) -> None:
         if difference:
-            raise _Found(Report(tuple(self.agreed), stage, difference, inputs or self.trials[0]))
+            inputs = inputs or (self.trials[0] if self.trials else self.set_aside[0][1])
+            raise _Found(Report(tuple(self.agreed), stage, difference, inputs))
 
     def compile(self) -> Program:
         try:
@@ -233,6 +257,9 @@ class _Levels:
     def check_rewrite(self, stage: str, result: Graph) -> None:
         kept = []
         for trial, reference in zip(self.trials, self.runs, strict=True):
+            if refusal(result, trial):
+                self.set_aside.append((stage, trial))
+                continue
             if stage == "control":
                 seen, difference = judge_lowered_control(self.graph, result, trial, reference)
             else:
@@ -240,16 +267,36 @@ class _Levels:
             self.blame(stage, difference, trial)
             if seen:
                 kept.append((trial, seen))
-        if not kept:
+        if not kept and not self.set_aside:
             raise InputError(ENDLESS.format(stage))
         self.trials, self.runs = [trial for trial, _ in kept], [seen for _, seen in kept]
 
+    def check_end_to_end(self, program: Program, stage: str, inputs: Sequence[Array]) -> None:
+        """For lengths at which the interpreter refuses the graph that `stage` made.
+
+        That need not be a fault. Along an empty axis, a softmax is empty, but its formula takes
+        the max of nothing.
+        """
+        try:
+            results = program(*(x.copy("K") for x in inputs))
+        except (InputError, OutOfRange) as error:
+            return self.blame(stage, Difference(str(error)), inputs)
+        self.blame(f"{stage} or a later stage", judge(self.source, inputs, results), inputs)
+
+    def runner(self, nest: Nest, target: Target | None = None) -> Callable[..., Array]:
+        """The nest as a function: compiled for `target`, or with none, run by the evaluator."""
+        measured = with_rulers(nest)
+        function = alone(measured, target) if target else measured.evaluate
+        return lambda *operands: function(*operands, *rulers(nest, self.lengths))
+
     def check_program(self, program: Program, inputs: Sequence[Array], reference: Run) -> None:
         sampler, seen = Sampler(), set[Node]()
+        self.lengths = checked_lengths(program.graph, inputs)
+        graph: Graph = filled(program.graph, self.lengths)
 
         def kernel(node: Node, operands: Sequence[Array]) -> Array:
             if node.name not in self.alone:
-                self.alone[node.name] = alone(program.plan.nests[node.name], program.target)
+                self.alone[node.name] = self.runner(program.plan.nests[node.name], program.target)
             if walk.inside:
                 return in_loop(node, operands)
             ideal = [reference.values[operand.name] for operand in node.operands]
@@ -282,7 +329,7 @@ class _Levels:
         copies = [x.copy("K") for x in inputs]
         walk = Walk(kernel, trips_allowed(reference.trips))
         try:
-            expected = run(program.graph, inputs, walk)
+            expected = run(graph, inputs, walk)
         except OutOfRange:
             return  # rounding, or an unspecified value, has moved an index out of range
         except Endless:
@@ -291,14 +338,15 @@ class _Levels:
             return
         written = {position: output for output, position in program.plan.writes.items()}
         given = [x.copy("K") if n in written else x for n, x in enumerate(inputs)]
+        given = list(map(among_nans, given, program.plan.inputs))
         try:
             results = program(*given)
         except OutOfRange as error:
             return self.blame("plan", failure(error), inputs)
         results = results if isinstance(results, tuple) else [results]
-        for value, x, found in zip(program.graph.outputs, expected, results, strict=True):
-            self.blame("plan", differ(program.graph, value, Bounds.exactly(x), found), copies)
-        for n, (value, now) in enumerate(zip(program.graph.inputs, given, strict=True)):
+        for value, x, found in zip(graph.outputs, expected, results, strict=True):
+            self.blame("plan", differ(graph, value, Bounds.exactly(x), found), copies)
+        for n, (value, now) in enumerate(zip(graph.inputs, given, strict=True)):
             if n in written and not identical(expected[written[n]], now):
                 self.blame("plan", Difference("this input was not written", value.name), copies)
             if n not in written and not identical(copies[n], now):
@@ -322,20 +370,21 @@ class _Levels:
         work, found, difference = _instructions_run(nest), None, None
         if preview and (own or self.locate) and work <= min(MOST_PREVIEWED, self.previews):
             self.previews -= work
-            difference = _attempt(nest.evaluate, body, operands, tolerance)[1]
+            difference = _attempt(self.runner(nest), body, operands, tolerance)[1]
         if not difference:
             found, difference = _attempt(self.alone[node.name], body, operands, tolerance)
         if not difference:
             return found  # type: ignore[return-value]
         if not self.locate:
             self.blame("a kernel", difference, inputs)
-        plain = self.lowered.get(node.name) or lower(body)
+        written = next(x.attrs["body"] for x in program.plan.kernels if x.name == node.name)
+        plain = self.lowered.get(node.name) or lower(written)  # `body` has its lengths filled in
         for stage, level, allowed in (("lower", plain, ANY_ORDER), ("schedule", nest, tolerance)):
             evaluated = _instructions_run(level) <= MOST_EVALUATED
-            runner = level.evaluate if evaluated else alone(level, program.target)
+            runner = self.runner(level, None if evaluated else program.target)
             if wrong := _attempt(runner, body, operands, allowed)[1]:
                 if stage == "lower":
-                    wrong = self.first_op(program, body, operands, evaluated) or wrong
+                    wrong = self.first_op(program, written, operands, evaluated) or wrong
                 if not evaluated:
                     note = "the nest is too large to evaluate: smaller shapes would tell which"
                     wrong = replace(wrong, problem=f"{wrong.problem}\n{note}")
@@ -343,7 +392,9 @@ class _Levels:
                 self.blame(suspects, _with_steps(wrong, level), inputs)
             if evaluated:
                 self.agreed.append(stage)
-        difference = self.first_op(program, body, operands, False) or _with_steps(difference, nest)
+        difference = self.first_op(program, written, operands, False) or _with_steps(
+            difference, nest
+        )
         raise _Found(Report(tuple(self.agreed), "codegen", difference, inputs))
 
     def first_op(
@@ -356,13 +407,13 @@ class _Levels:
             try:
                 nest = stage["lower"](part)
                 runner = (
-                    nest.evaluate
+                    self.runner(nest)
                     if evaluated
-                    else alone(stage["schedule"](nest, program.target), program.target)
+                    else self.runner(stage["schedule"](nest, program.target), program.target)
                 )
             except Exception:  # another fault, which is not the one being placed
                 continue
-            if difference := _attempt(runner, part, operands, ANY_ORDER)[1]:
+            if difference := _attempt(runner, filled(part, self.lengths), operands, ANY_ORDER)[1]:
                 return difference
         return None
 

@@ -22,7 +22,8 @@ def broken_order(before: Graph, after: Graph) -> Difference | None:
     """Once orders are chosen, each input, pin, copy and kernel must get the one that it states."""
 
     def lies_in(value: Value, order: Order) -> bool:
-        long = [[axis for axis in o if value.shape[axis] > 1] for o in (order, after.order(value))]
+        shape = value.type.capacity
+        long = [[axis for axis in o if shape[axis] > 1] for o in (order, after.order(value))]
         return not value.size or long[0] == long[1]
 
     for old, new in zip(before.inputs, after.inputs, strict=True):

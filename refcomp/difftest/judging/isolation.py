@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from refcomp.compiler import compile
+from refcomp.difftest.judging.lengths import among_nans, corner
 from refcomp.difftest.judging.trips import Disposable
 from refcomp.ir import Graph
 from refcomp.ir.errors import RefcompError
-from refcomp.ir.types import Array, inverse
+from refcomp.ir.lengths import checked_lengths, filled
+from refcomp.ir.types import Array, Shape, inverse
 from refcomp.loops import Nest, Target
 from refcomp.plan import Plan, make_plan
 
@@ -33,6 +35,7 @@ def alone(nest: Nest, target: Target) -> Callable[..., Array]:
 
     program = compile(nest, target=target, stages={"plan": plan})
     type_, order, destination = nest.output.type, nest.output.order, program.plan.writes.get(0)
+    (slot,) = program.plan.outputs
 
     def run(*operands: Array) -> Array:
         if destination is not None and isinstance(operands[destination], Disposable):
@@ -40,6 +43,10 @@ def alone(nest: Nest, target: Target) -> Callable[..., Array]:
         memory = np.full(type_.nbytes + 2 * MARGIN, FILLER, np.uint8)
         result = memory[MARGIN:-MARGIN].view(type_.dtype)
         result = result.reshape([type_.shape[axis] for axis in order]).transpose(inverse(order))
+        whole = result
+        if nest.graph.dims:
+            result = corner(whole, filled(slot.type.shape, checked_lengths(nest.graph, operands)))
+            operands = tuple(map(among_nans, operands, program.plan.inputs))
         if destination is None:
             program(*operands, out=result)
         else:
@@ -47,9 +54,18 @@ def alone(nest: Nest, target: Target) -> Callable[..., Array]:
             program(*operands[:destination], result, *operands[destination + 1 :])
         if (memory[:MARGIN] != FILLER).any() or (memory[-MARGIN:] != FILLER).any():
             raise RefcompError("the kernel wrote outside its result")
+        if result.shape != whole.shape and _wrote_past(whole, result.shape):
+            raise RefcompError("the kernel wrote past the length of its result")
         return result
 
     return run
+
+
+def _wrote_past(whole: Array, shape: Shape) -> bool:
+    bits = whole.view(f"u{whole.itemsize}")
+    written = bits != int.from_bytes([FILLER] * whole.itemsize, "little")
+    corner(written, shape)[...] = False
+    return bool(written.any())
 
 
 def _spread_out(*args: Any) -> Plan:

@@ -16,6 +16,7 @@ from refcomp.difftest.judging.verdict import Difference, Run, differ, failure
 from refcomp.interpreter import evaluate, run
 from refcomp.ir import Graph, Node
 from refcomp.ir.errors import OutOfRange
+from refcomp.ir.lengths import for_inputs
 from refcomp.ir.types import Array
 from refcomp.layout.bodies import lay_out_bodies
 from refcomp.passes.control import lower_control
@@ -34,6 +35,7 @@ def judge_lowered_control(
     def dense(node: Node, operands: Sequence[Array]) -> Array:  # NumPy rounds by the strides
         return evaluate(node, [np.require(x, requirements="C") for x in operands])
 
+    before, after = for_inputs(before, inputs), for_inputs(after, inputs)
     limit = trips_allowed(reference.trips)
     try:
         seen = Run.of(after, inputs, limit)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from refcomp.difftest.arrays import with_edges
+from refcomp.difftest.judging.lengths import lengths_to_try
 from refcomp.difftest.judging.trips import Endless, Walk, trips_allowed
 from refcomp.interpreter import run
 from refcomp.ir import Graph, lookup
 from refcomp.ir.bodies import is_control
 from refcomp.ir.errors import InputError, OutOfRange
 from refcomp.ir.inputs import random_inputs
+from refcomp.ir.lengths import at_lengths, for_inputs
 from refcomp.ir.types import Array, kind
 from refcomp.ops.update import SCATTER
 
@@ -26,6 +29,9 @@ def make_trials(
     graph: Graph, ordinary: list[Array] | None = None, seed: int = 0
 ) -> list[list[Array]]:
     """Sets of inputs. Edge cases that the graph itself refuses, as indices, are left out."""
+    if graph.dims and not ordinary:
+        return _at_several_lengths(graph, seed)
+    graph = for_inputs(graph, ordinary or ())
     first, trips = ordinary or random_inputs(graph, seed), 0
     if graph.inputs and any(is_control(node) or node.op == SCATTER for node in graph.nodes):
         first, trips = _first_that_runs(graph, _draws(graph, first, seed))
@@ -40,6 +46,18 @@ def make_trials(
         except (OutOfRange, Endless):
             continue
         trials.append(trial)
+    return trials
+
+
+def _at_several_lengths(graph: Graph, seed: int) -> list[list[Array]]:
+    """The longest come first, so the NaNs among their edge cases stay in the program's memory."""
+    first, *others = (at_lengths(graph, lengths) for lengths in lengths_to_try(graph))
+    trials = make_trials(first, seed=seed)
+    for fixed in others:
+        with suppress(InputError):  # no index is in range of an empty axis
+            trials.append(
+                _first_that_runs(fixed, _draws(fixed, random_inputs(fixed, seed), seed))[0]
+            )
     return trials
 
 

@@ -27,6 +27,7 @@ from refcomp.ir import Graph, Node, TensorType, Value, lookup
 from refcomp.ir.bodies import bodies_of, is_control, map_bodies
 from refcomp.ir.errors import OutOfRange
 from refcomp.ir.inputs import bind_inputs
+from refcomp.ir.lengths import for_inputs
 from refcomp.ir.types import Array, finfo, is_float
 from refcomp.ops.control import COND
 from refcomp.ops.elementwise import COMPARISONS
@@ -83,6 +84,7 @@ def judge(
     arrays = bind_inputs(
         graph.inputs, [inputs] if isinstance(inputs, Mapping | np.ndarray) else inputs
     )
+    graph = for_inputs(graph, arrays)
     if isinstance(outputs, Mapping):
         outputs = [outputs[name] for name in graph.output_names if name in outputs]
     found = [np.asarray(x) for x in (outputs if isinstance(outputs, list | tuple) else [outputs])]
@@ -202,6 +204,7 @@ def judge_rewrite(
 
     There is neither if rounding alone keeps a loop from ending.
     """
+    before, after = for_inputs(before, inputs), for_inputs(after, inputs)
     try:
         seen = Run.of(after, inputs, trips_allowed(reference.trips))
     except (OutOfRange, Endless) as error:

@@ -17,6 +17,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from refcomp.ir.sizes import Size
 from refcomp.loops.index import Index
 from refcomp.loops.stage import Buffer
 
@@ -47,21 +48,22 @@ class Repeat:
 
 
 Trace: TypeAlias = Sequence[Access | Repeat]
+Sizes: TypeAlias = Mapping[Size, int]  # what each dynamic size comes to, in the run that is counted
 Path: TypeAlias = tuple[int, ...]  # a position in each body, from the outermost
 
 
-def count_misses(trace: Trace, cache_bytes: int) -> tuple[int, bool]:
+def count_misses(trace: Trace, cache_bytes: int, sizes: Sizes) -> tuple[int, bool]:
     """The misses from a cold start, and whether they had to be estimated from a sample."""
     paths = dict(_paths(trace))
     ends = list(itertools.accumulate(access.times for access in paths))
     bases = _addresses(dict.fromkeys(access.buffer for access in paths))
     if not ends or ends[-1] <= BUDGET:
-        return sum(n for _, n in _Replay(bases, cache_bytes).run(trace)), False
+        return sum(n for _, n in _Replay(bases, cache_bytes, sizes).run(trace)), False
     seen, missed = Counter[Access](), Counter[Access]()
     chance, length = random.Random(0), BUDGET // STRETCHES  # the same sample on every machine
     for n in range(STRETCHES):
         start = list(paths.values())[bisect.bisect(ends, ends[-1] * (2 * n + 1) // (2 * STRETCHES))]
-        replay = _Replay(bases, cache_bytes)
+        replay = _Replay(bases, cache_bytes, sizes)
         # A stretch that reaches the end of the run goes on from its beginning.
         run = itertools.chain(replay.run(trace, start, chance), replay.run(trace))
         for access, misses in itertools.islice(run, length // 2, length):
@@ -88,11 +90,11 @@ def _addresses(buffers: Mapping[Buffer, None]) -> dict[Buffer, int]:
 
 
 class _Replay:
-    def __init__(self, bases: Mapping[Buffer, int], cache_bytes: int) -> None:
+    def __init__(self, bases: Mapping[Buffer, int], cache_bytes: int, sizes: Sizes) -> None:
         self.places = {buffer: (at, buffer.type.dtype.itemsize) for buffer, at in bases.items()}
         self.set_count = max(1, cache_bytes // (LINE_BYTES * WAYS))
         self.sets: dict[int, list[int]] = defaultdict(list)  # each has its newest line last
-        self.point: dict[str, int] = {}
+        self.point: dict[str | Size, int] = dict(sizes.items())
 
     def run(
         self, trace: Trace, start: Path = (), chance: random.Random | None = None

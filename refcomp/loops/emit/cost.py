@@ -14,8 +14,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from refcomp.ir.integers import ceil_div
+from refcomp.ir.sizes import Lengths, at
 from refcomp.ir.types import DType
-from refcomp.loops.emit.cache_model import LINE_BYTES, Access, Repeat, count_misses
+from refcomp.loops.emit.cache_model import LINE_BYTES, Access, Repeat, Sizes, count_misses
 from refcomp.loops.emit.expand import expand
 from refcomp.loops.emit.registers import register_tile
 from refcomp.loops.emit.routine import routines
@@ -58,23 +59,27 @@ class Cost:
         )
 
 
-def count_cost(stages: Stages, target: Target) -> Cost:
+def count_cost(stages: Stages, target: Target, lengths: Lengths) -> Cost:
     total = Cost()
     for routine in routines(stages):
         if routine.early:
             continue
-        counter = _Counter(target)
+        sizes = {size: at(size, lengths) for size in routine.lengths}
+        counter = _Counter(target, sizes)
         trace = counter.statements(expand(routine.body), _Place({}, (), 1))
-        misses, sampled = count_misses(trace, target.l1_bytes)
+        misses, sampled = count_misses(trace, target.l1_bytes, sizes)
         cycles = ceil_div(counter.arithmetic + counter.loads, 2) + counter.stores
         cycles += MISS_CYCLES * misses
         if loop := routine.parallel_loop:  # the longest slice decides
-            cycles = cycles * ceil_div(loop.extent, target.threads) // loop.extent
+            extent = counter.shared_out or loop.extent
+            cycles = cycles * ceil_div(extent, target.threads) // extent
         total += Cost(counter.arithmetic, counter.loads, counter.stores, misses, cycles, sampled)
     return total
 
 
-def count_points(extents: Mapping[str, int], conditions: Sequence[Index]) -> int:
+def count_points(
+    extents: Mapping[str, int], conditions: Sequence[Index], sizes: Sizes | None = None
+) -> int:
     """At how many points of these loops every condition holds.
 
     Loops that no condition joins multiply. Among the rest, the longest is solved for, as a range.
@@ -91,7 +96,7 @@ def count_points(extents: Mapping[str, int], conditions: Sequence[Index]) -> int
     low = np.zeros([extents[n] for n in listed], np.int64)
     high = low + extents.get(solved, 1)
     for condition in joined:
-        value, stride = condition.at(grid), condition.stride(solved) or 0
+        value, stride = condition.at({**grid, **(sizes or {})}), condition.stride(solved) or 0
         if stride > 0:
             low = np.maximum(low, -(value // stride))
         elif stride < 0:
@@ -100,7 +105,7 @@ def count_points(extents: Mapping[str, int], conditions: Sequence[Index]) -> int
             high = np.where(value >= 0, high, 0)
     others = {name: extent for name, extent in extents.items() if name not in names}
     rest = [c for c in conditions if c not in joined]
-    return int(np.maximum(high - low, 0).sum()) * count_points(others, rest)
+    return int(np.maximum(high - low, 0).sum()) * count_points(others, rest, sizes)
 
 
 @dataclass
@@ -115,8 +120,9 @@ class _Place:
 
 
 class _Counter:
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, target: Target, sizes: Sizes) -> None:
+        self.target, self.sizes = target, sizes
+        self.shared_out = 0  # the parallel loop's iterations, if a length cuts it short
         self.arithmetic = self.loads = self.stores = 0
         self.in_registers: set[Buffer] = set()
         self.values = 0  # each distinct value gets a number, so that repeats are noticed
@@ -131,6 +137,10 @@ class _Counter:
                 case For(loop, body) if loop.kind == "vector":
                     trace += self.statements(body, at, loop)
                 case For(loop, body, stops):
+                    if loop.kind == "parallel" and any(stop.lengths for stop in stops):
+                        self.shared_out = max(
+                            1, min(loop.extent, *(x.at(self.sizes) for x in stops))
+                        )
                     limits = tuple(stop - 1 - loop.var for stop in stops)
                     trace += self.nested(loop.name, loop.extent, limits, body, at)
                 case If(conditions, body):
@@ -148,7 +158,7 @@ class _Counter:
         self, name: str, extent: int, conditions: tuple[Index, ...], body: Statements, at: _Place
     ) -> list[Repeat]:
         extents, both = {**at.extents, name: extent}, at.conditions + conditions
-        times = count_points(extents, both) if conditions else at.times * extent
+        times = count_points(extents, both, self.sizes) if conditions else at.times * extent
         trace = self.statements(body, _Place(extents, both, times)) if times else []
         for store in stores(body):
             at.loaded.pop(store.buffer, None)

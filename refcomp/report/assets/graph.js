@@ -17,7 +17,7 @@ function textWidth(text, size) {
 function drawNode(box, [x, y], change) {
   const row = rows.get(box.name);
   const timed = row && state.pass === passes.length - 1;
-  const shape = box.shape?.join("×") ?? "";
+  const shape = box.shape?.map((size) => (box.shape.length > 1 && /[-+/]/.test(size) ? `(${size})` : size)).join("×") ?? "";
   const time = timed && (row.trips === 0 ? row.how_often : duration(row.milliseconds));
   const asides = !timed ? [shape] : row.heat ? [`${HEATS[row.heat]} · ${time}`, time] : [time];
   const room = WIDTH - 24 - textWidth(box.label, "600 15px");

@@ -41,6 +41,16 @@ function showPass(n, tab = "changes") {
   lookAt(tab === "changes" ? nearest ?? chosen : chosen);
 }
 
+// Each dynamic dimension: its length in the profiled run, and its capacity. Either may be unknown.
+function describeLengths() {
+  const [lengths, capacities] = [new Map(data.times?.lengths), new Map(data.dims)];
+  return [...(lengths.size ? lengths : capacities).keys()].map((name) => {
+    const [length, most] = [lengths, capacities].map((known) => known.get(name)?.toLocaleString("en"));
+    if (!length) return figure(`${name} ≤ ${most}`, "chosen by each call");
+    return figure(`${name} = ${length}`, most ? `in this run, of up to ${most}` : "in this run");
+  });
+}
+
 function drawSummary() {
   const { times } = data;
   const whole = leftOut.size === 0;
@@ -52,6 +62,7 @@ function drawSummary() {
     byId("summary"),
     passes.length > 0 && passes[0].name !== "fuse" && figure(String(passes[0].ops), "ops"),
     fused && figure(String(passes.at(-1).ops), "kernels"),
+    describeLengths(),
     times && figure(duration(1000 * times.seconds), engine ? `on the ${engine}, ${runs}` : runs),
     whole && work > 0 && times.seconds > 0 && figure(digits(work / times.seconds / 1e9), "GFLOP/s"),
     !whole && figure(`${rows.size} of ${count(rows.size + leftOut.size, UNIT)}`, "only waits and copies"),
