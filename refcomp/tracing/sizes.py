@@ -4,6 +4,7 @@ Where the answer is another size, or the same at every length, `ir/sizes.py` has
 traced number, which the program works out at each call:
 
 >>> import refcomp as rc
+>>> __name__ = "yours"  # as in a user's file; see below
 >>> def fn(x):
 ...     n = x.shape[0]
 ...     print(2 * n + 1, n <= 512, n**-0.5, n == 1)
@@ -19,6 +20,7 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -33,6 +35,7 @@ from refcomp.tracing.recording import ACTIVE, refuse
 from refcomp.tracing.tracer import Tracer, emit, implements, lift
 
 _STRUCTURAL = dict(vars(Size))  # its operators as `ir/sizes.py` defines them
+_STANDARD_LIBRARY = os.path.dirname(functools.__file__) + os.sep
 _ON_BEHALF_OF_USERS = ("refcomp.examples", "refcomp.numpy._forwarding")
 
 
@@ -68,9 +71,16 @@ def _is_called_by_user(through: tuple[str, ...] = ()) -> bool:
     frame: Any = sys._getframe(2)
     while frame.f_code.co_name in through:
         frame = frame.f_back
-    while (module := frame.f_globals.get("__name__", "")).split(".")[0] in sys.stdlib_module_names:
+    while _is_standard_library(frame.f_globals):
         frame = frame.f_back
+    module = frame.f_globals.get("__name__", "")
     return not module.startswith("refcomp.") or module.startswith(_ON_BEHALF_OF_USERS)
+
+
+def _is_standard_library(module: dict[str, Any]) -> bool:
+    """The name is not enough: a user's own file may be called `wave.py`."""
+    is_named_so = module.get("__name__", "").split(".")[0] in sys.stdlib_module_names
+    return is_named_so and module.get("__file__", "").startswith(_STANDARD_LIBRARY)
 
 
 # Sizes that stay sizes. Each raises `Undecided`, or returns NotImplemented, if it has no answer.

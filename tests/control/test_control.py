@@ -17,7 +17,7 @@ def normal(*shape, dtype="float32"):
 
 def flat(tree):
     arrays = []
-    flatten(tree, arrays, numbers=True)
+    flatten(tree, arrays, also=(bool, int, float))
     return [np.asarray(array) for array in arrays]
 
 

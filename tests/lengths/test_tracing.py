@@ -165,6 +165,13 @@ def test_what_would_freeze_a_length_is_refused_with_the_line_and_advice():
     rc.trace(fn, rc.TensorType((N, 4)), rc.TensorType((T, 4)))
 
 
+def test_a_users_module_may_be_named_like_one_of_the_standard_library(tmp_path):
+    module = {"__name__": "wave", "__file__": str(tmp_path / "wave.py")}
+    exec("def fn(x): return x if x.shape[0] == 1 else -x", module)
+    with pytest.raises(rc.TraceError, match="depends on a dynamic size"):
+        rc.trace(module["fn"], rc.TensorType((N,)))
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
