@@ -35,6 +35,7 @@ nav:
       - Tracing: tracing.md
       - Tracing's traps: traps.md
       - Changing one import: numpy.md
+      - PyTorch: pytorch.md
       - Loops and branches: control.md
       - Dynamic lengths: lengths.md
       - Passes and your own ops: passes.md

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import importlib
+import logging
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from refcomp.ir.errors import RefcompError
@@ -28,3 +32,15 @@ def is_torch_module(given: object) -> bool:
     """Whether this is a module or one of its methods. It never imports PyTorch."""
     layers = sys.modules.get("torch.nn")
     return isinstance(getattr(given, "__self__", given), getattr(layers, "Module", ()))
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """ONNX's exporters and converters log pages of advice that is meant for their own authors."""
+    before = logging.root.manager.disable
+    logging.disable(max(before, logging.WARNING))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)

@@ -27,6 +27,7 @@ from refcomp.compiler import compile
 from refcomp.examples import pretrained
 from refcomp.files import load
 from refcomp.ir import Node, Value, lookup
+from refcomp.ir.bodies import straightened
 from refcomp.ir.errors import RefcompError
 from refcomp.ir.types import Array
 
@@ -42,7 +43,8 @@ class HasInputs(Protocol):
 def _refcomp(workload: HasInputs, file: Path, threads: int, facts: dict[str, Any]) -> Run:
     inputs = workload.inputs()
     program = compile(load(file, {name: x.shape for name, x in inputs.items()}), threads=threads)
-    kernels, arrays = program.graph.nodes, [inputs[v.name] for v in program.graph.inputs]
+    kernels = straightened(program.graph).nodes
+    arrays = [inputs[value.name] for value in program.graph.inputs]
     unavoidable = {*program.graph.inputs, *program.graph.outputs}
     unavoidable |= {
         c for kernel in kernels for c in kernel.attrs["body"].constants if _is_streamed(kernel, c)

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 import tempfile
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,13 +12,14 @@ import numpy as np
 from refcomp.bench.zoo import narrowing
 from refcomp.disk import cache_folder
 from refcomp.examples import pretrained
+from refcomp.extras import quietly
 from refcomp.ir.types import Array, Shape
 
 
 @dataclass(frozen=True)
 class Entry:
     title: str
-    inputs: dict[str, tuple[Shape, Shape]]  # each one's real shape, and that for the small model
+    inputs: Mapping[str, tuple[Shape, Shape]]  # each one's real shape, and the small model's
 
 
 TOKENS = (1, 128), (2, 7)
@@ -95,7 +93,7 @@ class Model:
         path = home / f"{self.name}.onnx"
         if not path.exists():
             home.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=home) as draft, _quietly():
+            with tempfile.TemporaryDirectory(dir=home) as draft, quietly():
                 self._write(Path(draft, path.name))
                 # The model goes last: once it is there, so is the file of its weights.
                 for file in sorted(Path(draft).iterdir(), key=lambda f: f.name == path.name):
@@ -115,15 +113,3 @@ class Model:
         examples = tuple(map(torch.from_numpy, self.inputs().values()))
         with torch.no_grad():  # otherwise the exporter trips over the strides of T5's attention
             torch.onnx.export(module, examples, path, input_names=[*self.shapes], verbose=False)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter and the converters log pages of advice that is meant for their own authors."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(before)

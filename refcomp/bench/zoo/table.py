@@ -60,6 +60,8 @@ def cells(row: Row) -> list[str]:
 
 def markdown(rows: dict[str, Row]) -> str:
     """Two tables, of errors and of costs, and then where the costs were measured."""
+    if not rows:
+        return "No results are recorded. `python -m refcomp.bench.zoo --docs docs` writes them."
     lines = [
         [entry.title, "×".join(map(str, next(iter(entry.inputs.values()))[0])), *cells(rows[name])]
         for name, entry in MODELS.items()
