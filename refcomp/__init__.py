@@ -1,9 +1,10 @@
 """refcomp: a tensor compiler that you can read in a weekend."""
 
 import refcomp.startup as _startup  # noqa: F401  (first, for Ctrl-C during the imports below)
-from refcomp import events, layout, loops, nn, passes, plan, profiler, report, streams
+from refcomp import autodiff, events, layout, loops, nn, passes, plan, profiler, report, streams
 from refcomp import numpy as numpy  # not in __all__, where it would hide NumPy itself
 from refcomp.api import jit
+from refcomp.autodiff import grad, value_and_grad, vjp
 from refcomp.compiler import OBSERVERS as _OBSERVERS
 from refcomp.compiler import compile
 from refcomp.difftest import check, fuzz
@@ -55,6 +56,7 @@ __all__ = [
     "Unsupported",
     "Value",
     "asarray",
+    "autodiff",
     "check",
     "compile",
     "cond",
@@ -62,6 +64,7 @@ __all__ = [
     "events",
     "export",
     "fuzz",
+    "grad",
     "interpret",
     "jit",
     "layout",
@@ -79,6 +82,8 @@ __all__ = [
     "scan",
     "streams",
     "trace",
+    "value_and_grad",
     "verify",
+    "vjp",
     "while_loop",
 ]

@@ -90,6 +90,10 @@ class Jitted:
         """The program that these arguments would run: for its `explain()`, `source` or `graph`."""
         return self._specialised(args, kwargs, [], {}).program
 
+    def transformed(self, change: Callable[[Callable[..., Any]], Callable[..., Any]]) -> Jitted:
+        """`jit(change(fn))`, with the same options. It is how `grad(jit(fn))` stays compiled."""
+        return Jitted(change(self._fn), **self._options)
+
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 

@@ -135,6 +135,18 @@ class Builder:
         """The node that computes `value`; None for an input or a constant."""
         return self._nodes.get(value)
 
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        """Those added so far."""
+        return tuple(self._nodes.values())
+
+    def replace_nodes(self, start: int, nodes: Sequence[Node]) -> None:
+        """Swap the nodes from `start` on for others, which must define the values still in use."""
+        while len(self._nodes) > start:
+            self._nodes.popitem()
+        self._nodes.update((node.result, node) for node in nodes)
+        self._names.taken.update(node.name for node in nodes)
+
     def build(self, *outputs: Value, names: Sequence[str] = ()) -> Graph:
         """The finished graph. `names` are what the outputs are called outside it."""
         for value in outputs:

@@ -53,6 +53,8 @@ class Op:
     """A composite in terms of other ops, as a function that can be traced."""
     since: int = 1
     """The first version of the stored formats that has it."""
+    gradient: Callable[..., Any] | None = None
+    """`gradient(g, result, *operands, **attrs)`, which can be traced; see `ops/gradients`."""
 
 
 OPS: dict[str, Op] = {}

@@ -17,4 +17,7 @@ from refcomp.ops import (  # noqa: F401
 )
 from refcomp.ops.dispatch import call
 
+# isort: split
+from refcomp.ops import gradients  # noqa: F401  (after the ops that its rules belong to)
+
 __all__ = ["call"]

@@ -30,7 +30,9 @@ from refcomp.tracing.tracer import (
 
 
 def _log_add_exp(x: Any, y: Any) -> Any:
-    return np.where(x == y, x + math.log(2), np.maximum(x, y) + np.log1p(np.exp(-abs(x - y))))
+    """Choosing by `where`, not by `maximum` and `abs`, keeps every derivative right at `x == y`."""
+    high, low = np.where(x > y, x, y), np.where(x > y, y, x)
+    return high + np.log1p(np.exp(np.where((x == y) & np.isinf(x), 0, low - high)))
 
 
 def _reciprocal(x: Any) -> Any:

@@ -18,7 +18,11 @@ _BUILT_IN = frozenset(OPS)
 
 
 def define_op(
-    name: str, formula: Callable[..., Any], *, reference: Callable[..., Any] | None = None
+    name: str,
+    formula: Callable[..., Any],
+    *,
+    reference: Callable[..., Any] | None = None,
+    gradient: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
     """Add an op, and return the function that applies it to plain or traced arrays.
 
@@ -27,6 +31,9 @@ def define_op(
     In a graph the op is one node, whose attributes are the call's keyword arguments. Defining a
     name again replaces it, as when a notebook cell is run twice.
 
+    Its gradient is that of the formula, unless there is a rule: `gradient(g, result, *arrays,
+    **attrs)`. That gets the gradient `g` for the result, and returns one, or None, for each array.
+
     ```python
     softplus = rc.define_op("softplus", lambda x, beta=1.0: np.log1p(np.exp(beta * x)) / beta)
     graph = rc.trace(lambda x: softplus(x, beta=2.0), x)
@@ -34,6 +41,7 @@ def define_op(
     """
     require(isinstance(name, str) and name.isidentifier(), f"{name!r} cannot name an op")
     require(name not in _BUILT_IN, f"{name} is a built-in op; choose another name")
+    require(gradient is None or callable(gradient), f"the gradient of {name} must be a function")
 
     def infer(*types: TensorType, **attrs: Any) -> TensorType:
         with Recording(Builder()).active() as recording:
@@ -52,7 +60,7 @@ def define_op(
     def apply(*operands: Any, **attrs: Any) -> Any:
         return call(name, *operands, **attrs)
 
-    register(Op(name, "composite", infer, meaning, formula=formula))
+    register(Op(name, "composite", infer, meaning, formula=formula, gradient=gradient))
     apply.__name__ = apply.__qualname__ = name
     apply.__doc__ = formula.__doc__
     return apply

@@ -177,6 +177,13 @@ class Recording:
             warn_of_idle_loops(graph)
         return _relabelled(graph, self.labels)
 
+    def final_names(self) -> dict[Value, str]:
+        """What `finish` would call each node's result, if it came now."""
+        self._read_labels()
+        graph = self.builder.build()
+        named = zip(graph.nodes, _relabelled(graph, self.labels).nodes, strict=True)
+        return {node.result: renamed.name for node, renamed in named}
+
     def _read_labels(self) -> None:
         """By now the last op's result has been assigned, perhaps to a variable."""
         for label, found in list(self._frame.f_locals.items()) if self._frame else ():

@@ -58,7 +58,7 @@ class Call:
         arrays: list[Any] = []
         self._skeleton = flatten((tuple(args), dict(kwargs)), arrays, also_arrays)
         positional, by_keyword = self._skeleton.children
-        named = zip(_parameter_names(fn, len(args)), positional.children, strict=True)
+        named = zip(parameter_names(fn, len(args)), positional.children, strict=True)
         found = [leaf for name, child in named for leaf in leaves(child, name)]
         found += leaves(by_keyword)
         self.arrays = list(zip([path for path, x in found if x is ARRAY], arrays, strict=True))
@@ -84,6 +84,10 @@ class Call:
             if not _same_constants(again, graph):
                 effects.report_random_numbers("a generator that has no seed")
         return Traced(graph, returned, changed, writes)
+
+    def trace_for_one_call(self) -> tuple[Graph, Any, dict[str, str]]:
+        """The graph, skeleton and writes. It will run once, so no side effect is out of place."""
+        return self._record(Recording(Builder(self.title)))
 
     def _record(self, recording: Recording) -> tuple[Graph, Any, dict[str, str]]:
         with recording.active():
@@ -188,7 +192,7 @@ def _same_constants(a: Graph, b: Graph) -> bool:
     return len(left) == len(right) and all(map(same_bits, left, right))
 
 
-def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
+def parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
     try:
         parameters = list(inspect.signature(fn).parameters.values())
     except (TypeError, ValueError):

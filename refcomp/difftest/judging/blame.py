@@ -22,6 +22,7 @@ import numpy as np
 from refcomp.compiler import STAGES, compile
 from refcomp.difftest.judging import hazards
 from refcomp.difftest.judging.bounds import Bounds, identical
+from refcomp.difftest.judging.gradients import gradient_and_seeds, judge_gradients
 from refcomp.difftest.judging.isolation import alone
 from refcomp.difftest.judging.lengths import among_nans, refusal, rulers, with_rulers
 from refcomp.difftest.judging.optional import judge_lowered_control, stage_that_raised
@@ -103,13 +104,14 @@ class Report:
 
 
 def check(
-    graph: Graph | Nest, *inputs: Any, against: Graph | None = None, **options: Any
+    graph: Graph | Nest, *inputs: Any, against: Graph | None = None, wrt: Any = None, **options: Any
 ) -> Report:
     """Compile a graph, compare every level with the interpreter, and report the first that differs.
 
     With no inputs it makes its own: ordinary numbers, and then some with NaN, infinities, signed
     zeros and extremes among them. The options are those of `compile`. With `against`, it compiles
-    nothing, and asks whether that second graph means the same.
+    nothing, and asks whether that second graph means the same. With `wrt`, it checks the gradients
+    by the values of those names: each op's rule against finite differences, and then every level.
 
     A graph with dynamic axes is compiled once. Its own inputs then come in several lengths.
     """
@@ -119,11 +121,23 @@ def check(
         raise InputError(f"check has no option {', '.join(sorted(unknown))}; see rc.compile")
     meaning = graph.graph if isinstance(graph, Nest) else graph
     trials = [bind_inputs(meaning.inputs, inputs)] if inputs else make_trials(meaning)
+    if wrt is not None:
+        if against is not None or isinstance(graph, Nest):
+            raise InputError("wrt checks one graph's gradients, so it takes no nest and no against")
+        return check_gradients(graph, wrt, trials[0], options)
     if against is None:
         return check_levels(graph, trials, options)
     if options:
         raise InputError(f"comparing two graphs compiles nothing, so {min(options)} has no effect")
     return check_pair(meaning, against, trials)
+
+
+def check_gradients(graph: Graph, wrt: Any, inputs: Sequence[Array], options: Any) -> Report:
+    gradient, seeds = gradient_and_seeds(graph, wrt, inputs)
+    if difference := judge_gradients(graph, inputs, wrt):
+        return Report((), "gradient", difference, inputs)
+    compiled = check_levels(gradient, [[*inputs, *seeds]], options)
+    return replace(compiled, agreed=("gradient", *compiled.agreed))
 
 
 def check_pair(before: Graph, after: Graph, trials: Sequence[Sequence[Array]]) -> Report:

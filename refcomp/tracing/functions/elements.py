@@ -41,7 +41,7 @@ def _array_equiv(a1: Any, a2: Any) -> Any:
 @implements(np.sinc)
 def _sinc(x: Any) -> Any:
     angle = math.pi * x
-    return np.where(angle == 0, 1, np.sin(angle) / angle)[()]
+    return np.where(angle == 0, 1, np.sin(angle) / np.where(angle == 0, 1, angle))[()]
 
 
 @implements(np.imag)

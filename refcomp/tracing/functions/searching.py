@@ -108,7 +108,7 @@ def _interp(
 
 def _on_line(x: Any, x0: Any, y0: Any, x1: Any, y1: Any) -> Any:
     """An infinite end makes NaN of the usual formula. NumPy then starts from the other end."""
-    slope = (y1 - y0) / (x1 - x0)
+    slope = (y1 - y0) / np.where(x1 == x0, 1, x1 - x0)  # 0 / 0 would spoil the gradient
     y = slope * (x - x0) + y0
     y = np.where(np.isnan(y), slope * (x - x1) + y1, y)
     return np.where((x == x0) | (np.isnan(y) & (y0 == y1) & (x == x)), y0, y)
