@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir.errors import RefcompError, Unsupported
-from refcomp.onnx.folding import NeedsValues, VariesByTrip, active, static
+from refcomp.onnx.folding import NeedsValues, VariesByTrip, active, sizes, static
 from refcomp.onnx.registry import converts
 from refcomp.onnx.scope import Body
 from refcomp.tracing.carries import kind_of
@@ -75,11 +75,13 @@ def _counted(step: Any, limit: Any, first: Any, carries: list[Any]) -> list[Any]
     def body(state: Any, _: None) -> Any:
         trip, carried = state
         again, following, rows = step(trip, carried)
-        if trips and not (_is_known(again) and static(again, "condition")):
+        if trips != 0 and not (_is_known(again) and static(again, "condition")):
             raise VariesByTrip("it stacks a row on each trip, and may stop early")
         return (trip + 1, _unchanged(carried, following)), rows
 
-    trips = max(int(static(limit, "trip count")), 0) if static(first, "condition") else 0
+    trips = 0
+    if static(first, "condition"):
+        trips = active().bounds.larger(sizes(limit, "trip count")[0], 0)
     (_, last), stacked = scan(body, (np.int64(0), carries), length=trips)
     return [*last, *stacked]
 

@@ -22,6 +22,8 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir.integers import ceil_div
+from refcomp.ir.sizes import highest
+from refcomp.onnx.movement import cut
 from refcomp.onnx.options import one_of, widened
 from refcomp.onnx.registry import converts
 from refcomp.ops import call
@@ -91,10 +93,10 @@ def _conv_transpose(
             length = output_shape[n - rank] if output_shape else extent * taps.stride
             excess = max(full - length, 0)
             start = excess // 2 if auto_pad == "SAME_UPPER" else excess - excess // 2
-        if start < 0 or length < 1:
+        if start < 0 or highest(length) < 1:
             raise ValueError(f"pads of {pads} do not fit a result of size {full}")
-        y = y[(*[slice(None)] * (2 + n), slice(start, start + length))]
-        y = _padded(y, {2 + n: (0, length - y.shape[2 + n])})
+        y = _padded(y, {2 + n: (0, max(start + length - y.shape[2 + n], 0))})
+        y = cut(y, {2 + n: (start, length, 1)})
     y = y if bias is None else y + widened(bias).reshape(-1, *ones)
     return y.astype(x.dtype, copy=False)
 
@@ -133,7 +135,7 @@ def _phases(x: Any, w: Any, axes: Sequence[Taps], done: int = 0) -> Any:
             for count, taps in zip(window, axes, strict=True)
         ),
     )
-    return y.reshape(len(x), *filters, *y.shape[2:])
+    return y.reshape(x.shape[0], *filters, *y.shape[2:])
 
 
 def _interleaved(y: Any, axes: Sequence[Taps]) -> Any:
@@ -144,7 +146,7 @@ def _interleaved(y: Any, axes: Sequence[Taps]) -> Any:
         y = _placed(y, position, phase, taps)
     space = [y.shape[position] * y.shape[phase] for position, phase in pairs]
     y = y.transpose(0, 1, 2 + rank, *(axis for pair in pairs for axis in pair))
-    return y.reshape(len(y), y.shape[1] * y.shape[2], *space)
+    return y.reshape(y.shape[0], y.shape[1] * y.shape[2], *space)
 
 
 def _placed(y: Any, position: int, phase: int, taps: Taps) -> Any:

@@ -12,8 +12,10 @@ import math
 import numpy as np
 
 from refcomp.ir import Node
+from refcomp.ir.sizes import capacity
+from refcomp.ir.types import Shape
 from refcomp.onnx.formulas import is_nan
-from refcomp.onnx.writer import Tensor, Writer, apply, where
+from refcomp.onnx.writer import Tensor, Writer, apply, counting, reshape, where
 
 _REDUCTIONS = {"add": "add", "multiply": "mul", "maximum": "max", "minimum": "min"}
 _ON_ONE_BIT = {"bitwise_and": "min", "bitwise_or": "max", "bitwise_xor": "add"}
@@ -27,28 +29,33 @@ def write_update(node: Node, x: Tensor, new: Tensor, *indices: Tensor) -> Tensor
         return x
     if not destination.shape:
         return new
-    places, width = _rows_written(node, x.writer, indices)
-    height, count = destination.size // width, written.size // width
-    x, new = apply("Reshape", x, (height, width)), apply("Reshape", new, (count, width))
+    places, inner = _rows_written(node, x.writer, indices)
+    height, width = _as_matrix(destination.shape, inner)
+    count, _ = _as_matrix(written.shape, inner)
+    x, new = reshape(x, (height, width)), reshape(new, (count, width))
     if combine := node.attrs.get("combine"):
-        places = apply("Expand", apply("Reshape", places, (count, 1)), (count, width))
+        places = apply("Expand", reshape(places, (count, 1)), (count, width))
         result = _combined(combine, x, places, new)
-    elif indices and written.shape[0] > 1:
+    elif indices and capacity(written.shape[0]) > 1:
         # ONNX does not say which of two writes wins. So find the last, and gather each row.
-        places = apply("Reshape", places, (count,))
-        old, later = _range(x.writer, 0, height), _range(x.writer, height, count)
+        places = reshape(places, (count,))
+        old, later = counting(x.writer, 0, height), counting(x.writer, height, count)
         sources = _scatter("max", old, places, later)
         result = apply("Gather", apply("Concat", x, new, axis=0), sources)
     else:
-        result = apply("ScatterND", x, apply("Reshape", places, (count, 1)), new)
-    return apply("Reshape", result, destination.shape)
+        result = apply("ScatterND", x, reshape(places, (count, 1)), new)
+    return reshape(result, destination.shape)
+
+
+def _as_matrix(shape: Shape, inner: int) -> tuple[int, int]:
+    return math.prod(shape[: len(shape) - inner]), math.prod(shape[len(shape) - inner :])
 
 
 def _rows_written(node: Node, writer: Writer, indices: tuple[Tensor, ...]) -> tuple[Tensor, int]:
-    """The row that each part of the new elements goes to, and the length of a row.
+    """The row that each part of the new elements goes to, and how many axes a row has.
 
     A row is the trailing axes that are written whole. For `x[ids, 1:3] = new`, where `x` has the
-    shape (9, 4, 5), it has 5 elements, and the rows are `4 * ids[:, None] + [1, 2]`.
+    shape (9, 4, 5), it is the last axis, and the rows are `4 * ids[:, None] + [1, 2]`.
     """
     shape, along = node.result.shape, node.attrs.get("along", ())
     others = [axis for axis in range(len(shape)) if axis not in along]
@@ -62,18 +69,14 @@ def _rows_written(node: Node, writer: Writer, indices: tuple[Tensor, ...]) -> tu
     rows = writer.constant(0, np.int64)
     for axis, index in zip(along, indices, strict=True):
         # Gather counts a negative index from the end, and refuses one that is out of range.
-        offsets = _range(writer, 0, shape[axis], strides[axis])
+        offsets = counting(writer, 0, shape[axis], strides[axis])
         rows = rows + apply("Gather", offsets, index.to(np.int64))
     for axis in (axis for axis in others if axis < outer):
         start, extent, step = window[axis]
-        step = step if extent > 1 else 1
-        offsets = _range(writer, start * strides[axis], extent, step * strides[axis])
+        step = step if capacity(extent) > 1 else 1
+        offsets = counting(writer, start * strides[axis], extent, step * strides[axis])
         rows = apply("Unsqueeze", rows, (-1,)) + offsets
-    return rows, math.prod(shape[outer:])
-
-
-def _range(writer: Writer, start: int, count: int, step: int = 1) -> Tensor:
-    return apply("Range", writer.constant(start, np.int64), start + count * step, step)
+    return rows, len(shape) - outer
 
 
 def _scatter(reduction: str, x: Tensor, places: Tensor, new: Tensor) -> Tensor:
@@ -108,7 +111,7 @@ def write_argsort(node: Node, x: Tensor) -> Tensor:
     axis = node.attrs["axis"]
 
     def order(keys: Tensor) -> Tensor:
-        count = x.writer.constant([node.result.shape[axis]], np.int64)
+        count = x.writer.sizes((node.result.shape[axis],))
         dtypes = keys.dtype, np.dtype(np.int64)
         return x.writer.results("TopK", [keys, count], dtypes, axis=axis, largest=0)[1]
 

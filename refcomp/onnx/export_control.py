@@ -15,7 +15,7 @@ import onnx
 from refcomp.ir import Graph, Node, TensorType
 from refcomp.ir.errors import Unsupported
 from refcomp.ir.types import TupleType
-from refcomp.onnx.writer import Tensor, Writer, apply, declared
+from refcomp.onnx.writer import Tensor, Writer, apply, declared, reshape
 from refcomp.ops.control import COND, FLAG, SCAN
 
 MOST_NESTED = 30  # protobuf reads messages up to 100 deep, and each body takes three levels
@@ -50,7 +50,7 @@ def _scan(
     count, scanned, length = (node.attrs[key] for key in ("carries", "scanned", "length"))
     carries, outside = operands[:count], operands[count:]
     if length == 0:
-        return [*carries, *(writer.constant(np.empty(t.shape, t.dtype)) for t in results[count:])]
+        return [*carries, *map(writer.empty, results[count:])]
 
     def step(trip: Tensor, flag: Tensor, *carried: Tensor) -> list[Tensor]:
         rows = [apply("Gather", array, trip) for array in outside[:scanned]]
@@ -58,8 +58,11 @@ def _scan(
 
     returned = [value.type for value in node.attrs["body"].outputs]
     body = _body(writer, step, [TRIP, FLAG, *results[:count]], [FLAG, *returned])
-    inputs = [writer.constant(length, np.int64), writer.constant(True), *carries]
-    return writer.results("Loop", inputs, [t.dtype for t in results], body=body)
+    inputs = [writer.size(length), writer.constant(True), *carries]
+    found = writer.results("Loop", inputs, [t.dtype for t in results], body=body)
+    # After no trips, a runtime cannot know the shape of a row.
+    stacked = zip(found[count:], results[count:], strict=True)
+    return [*found[:count], *(reshape(x, t.shape) if t.is_dynamic else x for x, t in stacked)]
 
 
 def _while_loop(

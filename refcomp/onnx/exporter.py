@@ -17,19 +17,22 @@ import numpy as np
 import onnx
 
 from refcomp.ir import Builder, Graph, Node, TensorType, Value, lookup
-from refcomp.ir.errors import Unsupported
+from refcomp.ir.errors import TraceError, Unsupported
 from refcomp.ir.names import Names
-from refcomp.ir.types import kind
+from refcomp.ir.sizes import Size, Undecided, capacity, holds_size
+from refcomp.ir.types import Shape, kind
 from refcomp.onnx.export_arrays import write_argsort, write_update
 from refcomp.onnx.export_control import write_control
+from refcomp.onnx.export_sizes import Sizes
 from refcomp.onnx.formulas import formula_for, is_nan
-from refcomp.onnx.writer import Tensor, Writer, apply, declared, where
+from refcomp.onnx.writer import Tensor, Writer, apply, counting, declared, reshape, where
 from refcomp.ops.control import PROJECT
 from refcomp.ops.narrow import is_narrow, needs_widening
 from refcomp.ops.rules import lowest
 from refcomp.ops.window import taps
+from refcomp.tracing.control import scan
 from refcomp.tracing.recording import Recording
-from refcomp.tracing.tracer import Tracer, lift
+from refcomp.tracing.tracer import Tracer, broadcast, lift
 
 OPSET, IR_VERSION = 20, 9
 MOST_UNROLLED = 4096  # terms of a scan, or cells of a window, that are written out one by one
@@ -47,6 +50,8 @@ def to_model(graph: Graph) -> onnx.ModelProto:
     model.graph.output.extend(map(declared, outputs, (value.type for value in graph.outputs)))
     writer = Writer(model.graph, names.taken)
     given = [Tensor(writer, name, v.dtype) for name, v in zip(inputs, graph.inputs, strict=True)]
+    if graph.dims:
+        writer.size = Sizes(writer, graph, given)
     for name, result in zip(outputs, _write_graph(writer, graph, given), strict=True):
         model.graph.node.append(onnx.helper.make_node("Identity", [result.name], [name]))
     return model
@@ -77,7 +82,10 @@ def _write_graph(writer: Writer, graph: Graph, inputs: Sequence[Tensor]) -> list
 def _write_node(writer: Writer, node: Node, operands: list[Tensor]) -> Tensor:
     op, result = lookup(node.op), node.result
     if not result.size:  # runtimes disagree about empty tensors, and there is nothing to compute
-        return writer.constant(np.empty(result.shape, result.dtype))
+        return writer.empty(result.type)
+    if op.family == "iota":
+        start = node.attrs["start"]
+        return counting(writer, start, *result.shape) if result.shape else writer.size(start)
     if node.op == "kernel":
         return _write_graph(writer, node.attrs["body"], operands)[0]
     if node.op == "cast":
@@ -133,16 +141,13 @@ def _twin(node: Node, x: Tensor, *others: Tensor) -> Tensor | None:
         case "sum" | "prod" | "max" | "min" | "mean" if not attrs["axes"]:
             return x
         case "reshape":
-            return apply("Reshape", x, shape)
+            return reshape(x, shape)
         case "transpose":
             return apply("Transpose", x, perm=attrs["perm"])
         case "broadcast":
             return apply("Expand", x, shape)
         case "slice":
-            steps = tuple(s if n > 1 else 1 for s, n in zip(attrs["step"], shape, strict=True))
-            stops = [a + n * s for a, n, s in zip(attrs["start"], shape, steps, strict=True)]
-            ends = tuple(stop if stop >= 0 else -(2**63) for stop in stops)  # -1 would be the last
-            return apply("Slice", x, attrs["start"], ends, tuple(range(len(shape))), steps)
+            return _slice(x, attrs["start"], attrs["step"], shape)
         case "concatenate":
             return apply("Concat", x, *others, axis=attrs["axis"])
         case "pad":
@@ -153,6 +158,8 @@ def _twin(node: Node, x: Tensor, *others: Tensor) -> Tensor | None:
             spread = tuple(1 if axis == attrs["axis"] else n for axis, n in enumerate(shape))
             indices = apply("Expand", others[0].to(np.int64), shape)
             return apply("GatherElements", apply("Expand", x, spread), indices, axis=attrs["axis"])
+        case "mean" if any(isinstance(source.shape[axis], Size) for axis in attrs["axes"]):
+            return None  # the mean of nothing is NaN, and ReduceMean leaves it open
         case "sum" | "prod" | "mean" if floats:
             return _reduce(f"Reduce{node.op.title()}", x, node)
         case "max" | "min":
@@ -175,7 +182,7 @@ def _twin(node: Node, x: Tensor, *others: Tensor) -> Tensor | None:
             return apply("MatMul", x, others[0])
         case "conv" if float32:
             return apply("Conv", x, others[0], group=attrs["groups"], **_window(node))
-        case "sum_pool" if float32:
+        case "sum_pool" if float32 and not isinstance(source.shape[1], Size):
             ones = x.writer.constant(np.ones((source.shape[1], 1, *attrs["size"]), x.dtype))
             return apply("Conv", x, ones, group=source.shape[1], **_window(node))
         case "max_pool" if float32 and _is_plain_pool(node):
@@ -189,6 +196,8 @@ def _twin(node: Node, x: Tensor, *others: Tensor) -> Tensor | None:
             return apply(node.op.title().replace("_", ""), x, axis=attrs["axis"])
         # ONNX stores epsilon as a float32, so these two would lose precision in float64.
         case "layer_norm" if float32 and _are_last_axes(attrs["axes"], len(shape)):
+            if holds_size(shape[attrs["axes"][0] :]):  # its scale is a constant of that shape
+                return None
             axis = attrs["axes"][0]
             ones = x.writer.constant(np.ones(shape[axis:], x.dtype))
             return apply("LayerNormalization", x, ones, axis=axis, epsilon=float(attrs["eps"]))
@@ -197,6 +206,27 @@ def _twin(node: Node, x: Tensor, *others: Tensor) -> Tensor | None:
             statistics = weight, bias, mean, variance
             return apply("BatchNormalization", x, *statistics, epsilon=float(attrs["eps"]))
     return None
+
+
+def _slice(x: Tensor, starts: Shape, steps: Sequence[int], shape: Shape) -> Tensor:
+    """Going backwards, the end may be -1, which to ONNX is the last element."""
+
+    def end(start: Any, count: Any, step: int) -> Any:
+        stop = start + count * step
+        if step > 0:
+            return stop
+        return -(2**63) if stop < 0 else stop
+
+    steps = [step if capacity(n) > 1 else 1 for step, n in zip(steps, shape, strict=True)]
+    spans = []
+    for axis, (start, count, step) in enumerate(zip(starts, shape, steps, strict=True)):
+        if step < 0 and holds_size((start, count)):
+            # Not one Range: ONNX Runtime would turn it and the Gather into a Slice that ends at -1.
+            places = counting(x.writer, 0, count) * step + x.writer.size(start)
+            x = apply("Gather", x, places, axis=axis)
+        else:
+            spans.append((start, end(start, count, step), axis, step))
+    return apply("Slice", x, *zip(*spans, strict=True)) if spans else x
 
 
 def _reduce(operator: str, x: Tensor, node: Node) -> Tensor:
@@ -213,9 +243,13 @@ def _window(node: Node) -> dict[str, Any]:
 
 
 def _is_plain_pool(node: Node) -> bool:
-    """MaxPool says nothing of a window that sees only padding."""
-    axes = list(zip(node.attrs["padding"], node.attrs["size"], node.attrs["dilation"], strict=True))
-    return len(axes) <= 3 and all(max(pair) < (size if d == 1 else 1) for pair, size, d in axes)
+    """MaxPool says nothing of a window that sees only padding, as it may if a length is 0."""
+    window = (node.attrs[key] for key in ("padding", "size", "dilation"))
+    axes = list(zip(node.operands[0].shape[2:], *window, strict=True))
+    return len(axes) <= 3 and all(
+        (sum(pair) if isinstance(extent, Size) else max(pair)) < (size if dilation == 1 else 1)
+        for extent, pair, size, dilation in axes
+    )
 
 
 def _are_last_axes(axes: tuple[int, ...], ndim: int) -> bool:
@@ -231,7 +265,7 @@ def _expanded(node: Node) -> Graph:
         inputs = [recording.builder.input("x", v.shape, v.dtype) for v in node.operands]
         try:
             result = formula(*(Tracer(recording, value) for value in inputs), **node.attrs)
-        except Unsupported as error:
+        except (Unsupported, TraceError, Undecided) as error:
             raise Unsupported(f"cannot export {node.place}: {error}") from None
         return recording.finish([lift(result).value])
 
@@ -258,21 +292,33 @@ def _conv(x: Any, w: Any, *, groups: int, **window: Any) -> Any:
     """One matmul, of the filters with everything that each window sees."""
     seen: Any = np.stack([seen for _, seen in _cells(x, 0, size=w.shape[2:], **window)], axis=2)
     terms, space = math.prod(w.shape[1:]), seen.shape[3:]
-    columns = seen.reshape(len(x), groups, terms, math.prod(space))
-    return (w.reshape(groups, len(w) // groups, terms) @ columns).reshape(len(x), len(w), *space)
+    columns = seen.reshape(x.shape[0], groups, terms, math.prod(space))
+    filters = w.reshape(groups, len(w) // groups, terms)
+    return (filters @ columns).reshape(x.shape[0], len(w), *space)
 
 
 def _wrapping(combine: np.ufunc, x: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     """An integer reduction, by halving. ONNX Runtime's ReduceSum rounds and saturates instead."""
     shape = [1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a not in axes]
-    x = np.moveaxis(x, axes, range(len(axes))).reshape(-1, math.prod(shape))
+    count = math.prod(x.shape[axis] for axis in axes)
+    x = np.moveaxis(x, axes, range(len(axes))).reshape(count, math.prod(shape))
+    if isinstance(count, Size):
+        return _running(combine, x)[0].reshape(shape)
     while half := len(x) // 2:
         pairs = combine(x[:half], x[half : 2 * half])
         x = np.concatenate([pairs, x[-1:]]) if len(x) % 2 else pairs
     return x.reshape(shape)
 
 
+def _running(combine: np.ufunc, rows: Any) -> Any:
+    """The last total and all of them, by a loop: a dynamic count cannot be written out."""
+    first = broadcast(lift(rows.dtype.type(combine.identity)), rows.value.shape[1:])
+    return scan(lambda total, row: (combine(total, row),) * 2, first, rows)
+
+
 def _cumprod(x: Any, axis: int) -> Any:
+    if isinstance(x.shape[axis], Size):
+        return np.moveaxis(_running(np.multiply, np.moveaxis(x, axis, 0))[1], 0, axis)
     _require_few(x.shape[axis])
     factors = np.split(x, x.shape[axis], axis)
     return np.concatenate(list(itertools.accumulate(factors, np.multiply)), axis)

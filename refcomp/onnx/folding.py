@@ -1,8 +1,8 @@
-"""What is known at import. ONNX computes shapes with ordinary operators; a graph's are static.
+"""What is known at import. ONNX computes shapes with ordinary operators; a graph has types.
 
 An op on small constants is therefore run at once, and shape arithmetic never becomes nodes. A large
 result stays a node, so that loading a model costs memory in proportion to the file. It is computed
-only if a shape turns out to depend on it.
+only if a shape turns out to depend on it. With dynamic axes, `sizes.py` follows the arithmetic.
 """
 
 from __future__ import annotations
@@ -21,10 +21,15 @@ from refcomp.ir.bodies import is_control
 from refcomp.ir.errors import Unsupported
 from refcomp.ir.limits import MOST_NODES, MOST_TABLE_BYTES, largest_array
 from refcomp.ir.op import complete_attrs, result_type
+from refcomp.ir.sizes import Size, Undecided, dims_of, holds_size, plain, sizes_in
 from refcomp.ir.types import Array
+from refcomp.onnx.bounds import Bounds
+from refcomp.onnx.sizes import Open, is_fixed, worked_out
 from refcomp.ops import call
+from refcomp.ops.iota import IOTA
 from refcomp.tracing import Tracer
 from refcomp.tracing.recording import ACTIVE, Recording
+from refcomp.tracing.tracer import emit
 
 MOST_FOLDED = 1024  # elements
 
@@ -45,9 +50,16 @@ class Folding(Recording):
         self.table_bytes = 0
         self.bytes_read: Counter[Path] = Counter()  # of each file of external data
         self.computed: dict[Value, Array] = {}  # results of nodes that a shape depends on
+        self.formulas: dict[Value, Array] = {}  # the elements of those that depend on a length
+        self.bounds: Bounds = outer.bounds if outer else Bounds(self._require)
 
     def emit(self, op: str, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Value:
         if lookup(op).family == "control":  # never known at import: a loop may be endless
+            self.known.pop(result := super().emit(op, operands, attrs), None)
+            return result
+        if (followed := self._follow(op, operands, attrs)) is not None:
+            return followed
+        if holds_size((*attrs.values(), *(value.shape for value in operands))):
             self.known.pop(result := super().emit(op, operands, attrs), None)
             return result
         small = all(value.data is not None and value.size <= MOST_FOLDED for value in operands)
@@ -59,21 +71,72 @@ class Folding(Recording):
                 return self.builder.constant(data, f"{self.prefix}.{op}")
         return super().emit(op, operands, attrs)
 
+    def _follow(self, op: str, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Value | None:
+        """Record an op on sizes, and keep its elements as formulas. None for any other op."""
+        if op != IOTA and not any(value in self.formulas for value in operands):
+            return None
+        known = [self.formulas.get(value, value.data) for value in operands]
+        if any(x is None or x.size > MOST_FOLDED for x in known):
+            return None
+        attrs = complete_attrs(op, operands[0].ndim if operands else 0, attrs)
+        type = result_type(op, [value.type for value in operands], attrs)
+        if (
+            type.is_dynamic
+            or type.size > MOST_FOLDED
+            or holds_size(attrs.get("start") if operands else ())
+        ):
+            return None
+        contents = [np.asarray(x).astype(object) for x in known]
+        if (found := worked_out(op, operands, contents, attrs, type, self.bounds)) is None:
+            return None
+        reserve_table(found.size)
+        if all(map(is_fixed, found.flat)):
+            return self.builder.constant(found.astype(type.dtype), f"{self.prefix}.{op}")
+        if found.size == 1 and isinstance(size := found.item(), Size):  # needs no earlier step
+            steps = [(IOTA, {"start": size, "shape": type.shape[:1]})]
+            steps += [("reshape", {"shape": type.shape})] if type.ndim > 1 else []
+            steps += [("cast", {"dtype": type.dtype.name})] if type.dtype != np.int64 else []
+            operands = []
+        else:
+            steps = [(op, dict(attrs))]
+        for name, given in steps:
+            operands = [result := super().emit(name, operands, given)]
+            self.known.pop(result, None)
+            self.formulas[result] = found.reshape(result.shape)
+        return result
+
+    def reach(self, value: Value, owner: Recording) -> Value:
+        inner = super().reach(value, owner)
+        if isinstance(owner, Folding) and value in owner.formulas:
+            self.formulas[inner] = owner.formulas[value]
+        return inner
+
+    def _require(self, margin: Size) -> None:
+        """No size may be negative, so a node of this size is a check, though nothing reads it."""
+        where = active()
+        name = f"{where.prefix}.needs"
+        self.builder.op(IOTA, shape=(margin,), name=name, origins=where.origins)
+
     def finish(self, outputs: Sequence[Value], names: Sequence[str] = ()) -> Graph:
         """Leave out the nodes that served only to compute a shape."""
         graph = super().finish(outputs, names)
-        if not self.computed:
+        if not self.computed and not self.formulas:
             return graph
         before_naming = self.builder.build(*outputs).nodes
         read, kept = set(graph.outputs), []
         for node, original in zip(graph.nodes[::-1], before_naming[::-1], strict=True):
-            if node.result in read or original.result not in self.computed:
+            is_shape = original.result in self.computed or original.result in self.formulas
+            if node.result in read or not is_shape:
                 kept.append(node)
                 read.update(node.operands)
         return replace(graph, nodes=tuple(reversed(kept)))
 
     def compute(self, value: Value, what: str) -> Array:
         """Run the nodes behind `value`, unless they lead back to an input."""
+        if value in self.formulas:
+            varying = next(x for x in self.formulas[value].flat if not is_fixed(x))
+            cause = varying.cause if isinstance(varying, Open) else varying
+            raise Undecided(f"its {what} depends on {cause}, which is known only at run time")
         nodes, sources = self._behind(value)
         outside = {inner: outer for outer, inner in self.captures.items()}
         if isinstance(self.outer, Folding):
@@ -86,6 +149,8 @@ class Folding(Recording):
                 "is static. Make that a constant, or run the model with refcomp.backend.Backend.",
                 inputs,
             )
+        if dims := dims_of(size for node in nodes for size in node.sizes):
+            raise Undecided(f"its {what} depends on {' and '.join(map(str, dims))}")
         if any(map(is_control, nodes)):
             raise Unsupported(f"its {what} is the result of a loop. Make it a constant.")
         if value.size > MOST_NODES:
@@ -136,6 +201,36 @@ def integers(x: Any, what: str) -> list[int]:
     return [int(n) for n in static(x, what).ravel()]
 
 
+def sizes(x: Any, what: str) -> list[Any]:
+    """As `integers`, where any of them may be a dynamic size."""
+    found = active().formulas.get(x.value) if isinstance(x, Tracer) else None
+    if found is None:
+        return integers(x, what)
+    for element in found.flat:
+        if isinstance(element, Open):
+            raise Undecided(f"its {what} depends on {element.cause}, which varies with the length")
+    return list(map(plain, found.flat))
+
+
+def require_fixed(shape: Sequence[Any], what: str) -> None:
+    """For a formula that builds tables from these sizes."""
+    for size in sizes_in(tuple(shape)):
+        raise Undecided(f"{what} must have a fixed size, and {size} is dynamic")
+
+
+def as_data(size: Any) -> Any:
+    """A size for use in arithmetic with tensors."""
+    return emit(IOTA, start=plain(size), shape=()) if isinstance(size, Size) else size
+
+
+def shape_as_data(shape: Sequence[Any]) -> Any:
+    if not holds_size(shape):
+        return np.array(shape, np.int64)
+    for size in shape:
+        active().bounds.assume(size)  # as the graph does, of every axis
+    return emit("concatenate", *(emit(IOTA, start=n, shape=(1,)) for n in shape), axis=0)
+
+
 def active() -> Folding:
     recording = ACTIVE.get()
     assert isinstance(recording, Folding)
@@ -161,6 +256,8 @@ def reserve_table(elements: int) -> None:
         )
 
 
-def positions(count: int) -> Array:
+def positions(count: Any) -> Any:
+    if isinstance(count, Size):
+        return emit(IOTA, shape=(plain(count),))
     reserve_table(count)
     return np.arange(count, dtype=np.int64)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.onnx.folding import require_fixed
 from refcomp.onnx.options import one_of, widened
 from refcomp.onnx.registry import converts
 from refcomp.onnx.resize import keys_cubic
@@ -50,8 +51,9 @@ def _grid_sample(
 ) -> Any:
     """The last axis of `grid` holds a point's coordinates, the innermost first."""
     batch, channels, *space = x.shape
-    if grid.ndim != x.ndim or (len(grid), grid.shape[-1]) != (batch, len(space)):
+    if grid.ndim != x.ndim or (grid.shape[0], grid.shape[-1]) != (batch, len(space)):
         raise ValueError(f"a grid of shape {grid.shape} does not fit an image of shape {x.shape}")
+    require_fixed(space, "the image")
     count = one_of(_TAPS, mode, "mode")
     paddings = {"zeros": None, "border": Axis.clamped, "reflection": Axis.reflected}
     padding = one_of(paddings, padding_mode, "padding_mode")

@@ -10,8 +10,10 @@ import onnx
 
 from refcomp.disk import PathLike
 from refcomp.ir import Builder, Graph, TensorType
-from refcomp.ir.errors import FormatError, InputError, Unsupported
+from refcomp.ir.errors import FormatError, GraphError, InputError, Unsupported
 from refcomp.ir.limits import require_nodes_fit
+from refcomp.ir.size_syntax import parse_size
+from refcomp.ir.sizes import dims_of, sizes_in
 from refcomp.ir.types import Array
 from refcomp.onnx.folding import Folding
 from refcomp.onnx.forms import open_model
@@ -50,13 +52,43 @@ def _import(
     folder: DataFolder | None,
     values: Mapping[str, Array],
 ) -> Graph:
-    builder = Builder(name)
-    recording = Folding(builder)
-    scope = Scope(recording, Functions(model), folder, supported_opset(model))
+    opset, types = supported_opset(model), _input_types(model_inputs(model, shapes), shapes)
+    dims = dims_of(sizes_in(tuple(found.shape for found in types.values())))
+
+    def attempt(recording: Folding) -> Graph:
+        return _convert(model, Scope(recording, Functions(model), folder, opset), types, values)
+
+    exact = Folding(Builder(name))
+    try:
+        try:
+            return attempt(exact)
+        except FormatError:
+            if not exact.bounds.has_clamped:
+                raise
+        # `table[:n]` has min(77,n) rows, which fit nothing of n rows. So require that n <= 77.
+        unclamped = Folding(Builder(name))
+        unclamped.bounds.clamps = False
+        return attempt(unclamped)
+    except FormatError as error:
+        if not dims:
+            raise
+        raise FormatError(
+            f"{error}\n  If the model needs {' or '.join(map(str, dims))} to be fixed, give "
+            "a number in shapes=. Axes that must be equally long need the same Dim."
+        ) from None
+
+
+def _convert(
+    model: onnx.ModelProto,
+    scope: Scope,
+    types: Mapping[str, TensorType],
+    values: Mapping[str, Array],
+) -> Graph:
+    recording = scope.recording
     with recording.active():
-        for label, found in _input_types(model_inputs(model, shapes), shapes).items():
+        for label, found in types.items():
             if label not in values:
-                value = builder.input(label, found.shape, found.dtype)
+                value = recording.builder.input(label, found.shape, found.dtype)
                 scope.known[label] = Tracer(recording, value)
         for label, array in values.items():
             scope.define(label, array)
@@ -95,7 +127,7 @@ def _input_types(
     inputs: Sequence[onnx.ValueInfoProto], shapes: Mapping[str, Sequence[int]]
 ) -> dict[str, TensorType]:
     """A shape given for one input fixes its symbolic dimensions for the others too."""
-    declared = {info.name: _declared_shape(info) for info in inputs}
+    declared = {info.name: declared_shape(info) for info in inputs}
     symbols: dict[Any, int] = {}
     for name, shape in shapes.items():
         if name not in declared:
@@ -109,7 +141,7 @@ def _input_types(
     types = {}
     for info in inputs:
         dims = ["?"] if declared[info.name] is None else declared[info.name] or []
-        sizes = list(shapes.get(info.name, [symbols.get(dim, dim) for dim in dims]))
+        sizes = list(shapes.get(info.name, [_size_of(dim, symbols) for dim in dims]))
         with blaming(f"input {info.name}"):
             dtype = dtype_of(info.type.tensor_type.elem_type)
         if unset := [size for size in sizes if isinstance(size, str)]:
@@ -117,14 +149,25 @@ def _input_types(
             raise InputError(
                 f"input {info.name} has the symbolic dimension {' and '.join(unset)}, which is not "
                 f"set. Give its shape: shapes={{{info.name!r}: {tuple(guess)}}} in Python, or "
-                f"--input '{info.name}={TensorType(guess, dtype)}' on the command line."
+                f"--input '{info.name}={TensorType(guess, dtype)}' on the command line. "
+                "For one program that takes every length, use rc.Dim('n', max=512), or n<=512."
             )
         with blaming(f"input {info.name}"):
             types[info.name] = TensorType(sizes, dtype)
     return types
 
 
-def _declared_shape(info: onnx.ValueInfoProto) -> list[Any] | None:
+def _size_of(dim: int | str, symbols: Mapping[Any, Any]) -> Any:
+    """A symbol may be a formula of others, such as "past + 1". One that is not set stays text."""
+    if isinstance(dim, int) or dim in symbols:
+        return symbols.get(dim, dim) if isinstance(dim, str) else dim
+    try:
+        return parse_size(dim, symbols)
+    except GraphError:
+        return dim
+
+
+def declared_shape(info: onnx.ValueInfoProto) -> list[Any] | None:
     if not info.type.HasField("tensor_type"):
         raise Unsupported(f"input {info.name} is not a tensor")
     if not info.type.tensor_type.HasField("shape"):

@@ -10,13 +10,14 @@ import numpy as np
 
 from refcomp import nn
 from refcomp.ir.errors import Unsupported
-from refcomp.onnx.folding import positions, reserve_table, static
+from refcomp.ir.sizes import holds_size
+from refcomp.onnx.folding import positions, require_fixed, reserve_table, static
 from refcomp.onnx.narrow import rounds_once, widened
 from refcomp.onnx.registry import converts
 from refcomp.onnx.tensors import dtype_of
 from refcomp.ops import call
 from refcomp.ops.window import average_pool, round_up_padding, taps
-from refcomp.tracing.tracer import reshape
+from refcomp.tracing.tracer import broadcast, lift, reshape
 
 
 @converts("MatMul")
@@ -84,8 +85,10 @@ def convolution(
 
 def _adds_a_window(x: Any, window: dict[str, Any], ceil_mode: int, attrs: dict[str, Any]) -> bool:
     """Whether ceil mode adds a last window that reaches beyond the padding."""
+    if not ceil_mode:
+        return False
     pairs = zip(round_up_padding(x.shape, **window), window["padding"], strict=True)
-    adds = bool(ceil_mode) and any(full[1] > given[1] for full, given in pairs)
+    adds = any(full[1] > given[1] for full, given in pairs)
     if adds and attrs.get("auto_pad") == "VALID":
         raise Unsupported(
             'ceil_mode with auto_pad="VALID" has no agreed meaning: ONNX Runtime adds a window, '
@@ -113,6 +116,7 @@ def _max_pool(
 
 def _winners(x: Any, window: dict[str, Any], column_major: int) -> Any:
     """Where in `x` each window's maximum lies: gather the windows, and take the argmax of each."""
+    require_fixed(x.shape[2:], "to give indices, the pooled axes")
     space, pixels, cells = x.shape[2:], math.prod(x.shape[2:]), math.prod(window["size"])
     reserve_table(_padded_size(x, window["padding"]) * cells)
     image = positions(pixels).reshape(1, 1, *space)
@@ -125,7 +129,7 @@ def _winners(x: Any, window: dict[str, Any], column_major: int) -> Any:
     if column_major:
         table = positions(pixels).reshape(space[::-1]).T.ravel()[table]
     found = call("take", table.ravel(), cell + positions(len(table)) * cells, axis=0)
-    return found + positions(len(planes))[:, None] * pixels
+    return found + positions(planes.shape[0])[:, None] * pixels
 
 
 @converts("AveragePool")
@@ -140,6 +144,12 @@ def _average_pool(
             "ceil_mode with count_include_pad and dilations has no agreed meaning: ONNX's tests "
             "count the cells beyond the padding, and ONNX Runtime does not"
         )
+    if holds_size(x.shape[2:]) and not overhangs:
+        if count_include_pad or not any(map(any, window["padding"])):
+            return call("sum_pool", x, **window) / math.prod(kernel_shape)
+        cells = broadcast(lift(x.dtype.type(1)), (1, 1, *x.shape[2:]))
+        return call("sum_pool", x, **window) / call("sum_pool", cells, **window)
+    require_fixed(x.shape[2:], "with ceil_mode, the pooled axes")
     # The divisors are worked out now: at most one for each position in the padded image.
     reserve_table(_padded_size(x, round_up_padding(x.shape, **window)))
     return average_pool(x, bool(ceil_mode), bool(count_include_pad), **window)
@@ -212,7 +222,7 @@ def _batch_norm(
     """Training mode uses the batch's own statistics, and moves the stored ones towards them."""
     channels = widened(x[:, None] if x.ndim == 1 else x)
     if not spatial:  # each position is a channel of its own
-        channels = channels.reshape(len(x), math.prod(x.shape[1:]))
+        channels = channels.reshape(x.shape[0], math.prod(x.shape[1:]))
         scale, bias, mean, variance = (p.ravel() for p in (scale, bias, mean, variance))
     used = widened(mean), widened(variance)
     if training_mode:
@@ -268,7 +278,7 @@ def _per_channel(y: Any, scale: Any, bias: Any) -> Any:
 def _normalised_groups(x: Any, groups: int, epsilon: float) -> Any:
     if x.shape[1] % groups:
         raise ValueError(f"{x.shape[1]} channels do not divide into {groups} groups")
-    rows = x.reshape(len(x), groups, math.prod(x.shape[1:]) // groups)
+    rows = x.reshape(x.shape[0], groups, math.prod(x.shape[1:]) // groups)
     return nn.layer_norm(rows, eps=epsilon)
 
 
@@ -299,7 +309,7 @@ def _group_norm(
 @rounds_once
 def _lrn(x: Any, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Any:
     """The sum over neighbouring channels is a pool, once channels are a spatial axis."""
-    squares = (x * x).reshape(len(x), 1, x.shape[1], math.prod(x.shape[2:]))
+    squares = (x * x).reshape(x.shape[0], 1, x.shape[1], math.prod(x.shape[2:]))
     padding = (((size - 1) // 2, size // 2), (0, 0))
     near = call(
         "sum_pool", squares, size=(size, 1), stride=(1, 1), padding=padding, dilation=(1, 1)
@@ -310,7 +320,7 @@ def _lrn(x: Any, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: fl
 def _hardmax(x: Any, axis: int = -1) -> Any:
     """1 at the first of the largest elements along an axis, and 0 elsewhere."""
     places = positions(x.shape[axis]).reshape(-1, *[1] * (len(_from_axis(x, axis)) - 1))
-    return (x.argmax(axis, keepdims=True) == places).astype(x.dtype) if x.size else x
+    return (x.argmax(axis, keepdims=True) == places).astype(x.dtype) if 0 not in x.shape else x
 
 
 def _define_softmax(operator: str, function: Any) -> None:

@@ -10,16 +10,27 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir.errors import Unsupported
-from refcomp.ir.integers import ceil_div
 from refcomp.ir.limits import require_tensor_fits
+from refcomp.ir.sizes import capacity, highest, holds_size
 from refcomp.ir.types import is_float
-from refcomp.onnx.folding import integers, positions, reserve_table, static
+from refcomp.onnx.folding import (
+    active,
+    as_data,
+    integers,
+    positions,
+    reserve_table,
+    shape_as_data,
+    sizes,
+    static,
+)
 from refcomp.onnx.narrow import widened
 from refcomp.onnx.options import one_of
 from refcomp.onnx.registry import converts
 from refcomp.onnx.tensors import dtype_of
 from refcomp.ops import call
-from refcomp.tracing.tracer import broadcast, lift
+from refcomp.ops.iota import IOTA
+from refcomp.ops.rules import broadcast_shape
+from refcomp.tracing.tracer import broadcast, emit, lift, reshape
 
 _BLOCK_FIRST = {"DCR": True, "CRD": False}
 
@@ -37,17 +48,28 @@ def _constant(**attrs: Any) -> Any:
 @converts("ConstantOfShape", since=9)
 def _constant_of_shape(shape: Any, *, value: Any = None) -> Any:
     fill = np.float32(0) if value is None else value.reshape(())
-    return broadcast(lift(fill), tuple(integers(shape, "shape")))
+    return broadcast(lift(fill), tuple(sizes(shape, "shape")))
 
 
 @converts("Range", since=11)
 def _range(start: Any, limit: Any, delta: Any, *, stash_type: int = 1) -> Any:
+    if not is_float(start.dtype) and any(x.value in active().formulas for x in (start, limit)):
+        return _dynamic_range(start, limit, delta)
     first, end, step = (widened(static(x, "length")).reshape(())[()] for x in (start, limit, delta))
     if is_float(start.dtype):
         count = math.ceil((float(end) - float(first)) / float(step))  # in float64, as NumPy does
     else:
         count = math.ceil(Fraction(int(end) - int(first), int(step)))  # exact, for either sign
     return (first + positions(max(count, 0)) * step).astype(start.dtype)
+
+
+def _dynamic_range(start: Any, limit: Any, delta: Any) -> Any:
+    (first,), (end,) = sizes(start, "start"), sizes(limit, "limit")
+    (step,) = integers(delta, "step")
+    shape = (active().bounds.count(first, end, step),)
+    if step == 1:
+        return emit(IOTA, start=first, shape=shape).astype(start.dtype, copy=False)
+    return (emit(IOTA, shape=shape) * step + as_data(first)).astype(start.dtype, copy=False)
 
 
 @converts("EyeLike", since=9)
@@ -64,20 +86,19 @@ def _identity(x: Any) -> Any:
 
 @converts("Shape")
 def _shape(x: Any, *, start: int = 0, end: int | None = None) -> Any:
-    return np.array(x.shape[start:end], np.int64)
+    return shape_as_data(x.value.shape[start:end])
 
 
 @converts("Size")
 def _size(x: Any) -> Any:
-    return np.array(x.size, np.int64)
+    return np.reshape(shape_as_data([math.prod(x.value.shape)]), ())
 
 
 @converts("Reshape")
 def _reshape(x: Any, shape: Any, *, allowzero: int = 0) -> Any:
-    sizes = integers(shape, "shape")
-    return x.reshape(
-        [x.shape[n] if size == 0 and not allowzero else size for n, size in enumerate(sizes)]
-    )
+    """Only a fixed 0 or -1 is special. A dynamic size always stands for itself."""
+    wanted = enumerate(sizes(shape, "shape"))
+    return x.reshape([x.shape[n] if size == 0 and not allowzero else size for n, size in wanted])
 
 
 @converts("Flatten")
@@ -104,14 +125,20 @@ def _squeeze_by_attribute(x: Any, axes: Any = None) -> Any:
 @converts("Expand", since=8)
 def _expand(x: Any, shape: Any) -> Any:
     """Both sides broadcast: a 1 in `shape` keeps the input's extent."""
-    sizes = integers(shape, "shape")
-    require_tensor_fits(sizes, 1)
-    return broadcast(x, np.broadcast_shapes(x.shape, sizes))
+    wanted = tuple(sizes(shape, "shape"))
+    require_tensor_fits([*map(capacity, wanted)], 1)
+    return broadcast(x, broadcast_shape(x.value.shape, wanted))
 
 
 @converts("Tile", since=6)
 def _tile(x: Any, repeats: Any) -> Any:
-    return np.tile(x, integers(repeats, "repeats"))
+    counts, shape = sizes(repeats, "repeats"), x.value.shape
+    if not holds_size((*counts, *shape)):
+        return np.tile(x, counts)
+    pairs = list(zip(counts, shape, strict=True))
+    spaced = reshape(x, tuple(n for extent in shape for n in (1, extent)))
+    tiles = broadcast(spaced, tuple(n for pair in pairs for n in pair))
+    return reshape(tiles, tuple(count * extent for count, extent in pairs))
 
 
 @converts("Transpose")
@@ -132,9 +159,9 @@ def _gather(x: Any, indices: Any, *, axis: int = 0) -> Any:
 @converts("GatherElements", since=11)
 def _gather_elements(x: Any, indices: Any, *, axis: int = 0) -> Any:
     """Along the other axes, the indices may cover only the start of the data."""
-    covered = [slice(extent) for extent in indices.shape]
-    covered[axis] = slice(None)
-    return np.take_along_axis(x[tuple(covered)], indices, axis)
+    covered = list(indices.value.shape)
+    covered[axis] = x.value.shape[axis]
+    return np.take_along_axis(cut(x, {a: (0, n, 1) for a, n in enumerate(covered)}), indices, axis)
 
 
 @converts("GatherND", since=11)
@@ -146,13 +173,15 @@ def _gather_nd(x: Any, indices: Any, *, batch_dims: int = 0) -> Any:
     """
     if not 0 <= batch_dims < min(x.ndim, indices.ndim) or indices.dtype.kind != "i":
         raise ValueError("it needs signed indices, and fewer batch_dims than either input has axes")
-    batch, depth = x.shape[:batch_dims], indices.shape[-1]
-    if indices.shape[:batch_dims] != batch or not 1 <= depth <= x.ndim - batch_dims:
+    shape, depth = x.value.shape, indices.shape[-1]
+    batch = shape[:batch_dims]
+    if indices.value.shape[:batch_dims] != batch or not 1 <= depth <= x.ndim - batch_dims:
         raise ValueError(f"indices of shape {indices.shape} do not fit data of shape {x.shape}")
     merged = batch_dims + depth
     flat = positions(math.prod(batch)).reshape(batch + (1,) * (indices.ndim - 1 - batch_dims))
-    for n, extent in enumerate(x.shape[batch_dims:merged]):
-        flat = flat * extent + _from_front(indices[..., n].astype(np.int64, copy=False), extent)
+    for n, extent in enumerate(shape[batch_dims:merged]):
+        index = indices[..., n].astype(np.int64, copy=False)
+        flat = flat * as_data(extent) + _from_front(index, extent)
     return call("take", x.reshape(math.prod(x.shape[:merged]), *x.shape[merged:]), flat, axis=0)
 
 
@@ -162,33 +191,49 @@ def _from_front(index: Any, extent: int) -> Any:
     So it is first used to take from an axis of zeros, which checks it and needs no table.
     """
     zero = call("take", broadcast(lift(np.int8(0)), (extent,)), index, axis=0)
-    return np.where(index < 0, index + extent, index) + zero
+    return np.where(index < 0, index + as_data(extent), index) + zero
 
 
 @converts("Slice")
 def _slice(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Any:
-    starts, ends = integers(starts, "starts"), integers(ends, "ends")
+    starts, ends = sizes(starts, "starts"), sizes(ends, "ends")
     axes = range(len(starts)) if axes is None else integers(axes, "axes")
     steps = [1] * len(starts) if steps is None else integers(steps, "steps")
-    key = [slice(None)] * x.ndim
-    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        # Going backwards from before the first element, ONNX keeps that element; Python does not.
-        key[axis] = slice(max(start, -x.shape[axis]), end, step)
-    return x[tuple(key)]
+    if 0 in steps:
+        raise ValueError("slice step cannot be zero")
+    spans = {
+        axis: (*active().bounds.span(start, end, step, x.value.shape[axis]), step)
+        for axis, start, end, step in zip(axes, starts, ends, steps, strict=True)
+    }
+    return cut(x, spans)
+
+
+def cut(x: Any, spans: dict[int, tuple[Any, Any, int]]) -> Any:
+    """`spans` has the first position, the count and the step, for each axis that is not whole."""
+    whole = [(0, extent, 1) for extent in x.value.shape]
+    parts = list(whole)
+    for axis, (first, count, step) in spans.items():
+        parts[axis] = first, count, 1 if count in (0, 1) else step
+    if parts == whole:
+        return x
+    start, shape, steps = zip(*parts, strict=True)
+    return emit("slice", x, start=start, step=steps, shape=shape)
 
 
 @converts("Split", since=2)
 def _split(x: Any, split: Any = None, *, axis: int = 0, num_outputs: int) -> Iterator[Any]:
-    extent = x.shape[axis]
+    extent, bounds = x.value.shape[axis], active().bounds
     if split is None or not np.size(split):
-        most = ceil_div(extent, num_outputs)
-        sizes: Any = (min(most, max(extent - n * most, 0)) for n in range(num_outputs))
-    elif sum(sizes := integers(split, "split")) != extent or min(sizes) < 0:
-        raise ValueError(f"parts of {sizes} do not make up an axis of size {extent}")
-    key, start = [slice(None)] * x.ndim, 0
-    for size in sizes:
-        key[axis] = slice(start, start := start + size)
-        yield x[tuple(key)]
+        most = (extent + num_outputs - 1) // num_outputs
+        counts: Any = (
+            bounds.smaller(most, bounds.larger(extent - n * most, 0)) for n in range(num_outputs)
+        )
+    elif sum(counts := sizes(split, "split")) != extent or min(map(capacity, counts)) < 0:
+        raise ValueError(f"parts of {counts} do not make up an axis of size {extent}")
+    start = 0
+    for count in counts:
+        yield cut(x, {axis: (start, count, 1)})
+        start += count
 
 
 @converts("Pad", since=2)
@@ -198,22 +243,24 @@ def _pad(x: Any, pads: Any, value: Any = None, axes: Any = None, *, mode: str = 
         raise Unsupported(f"mode={mode!r} is not supported")
     axes = range(x.ndim) if axes is None else integers(axes, "axes")
     amounts, widths = integers(pads, "padding"), [(0, 0)] * x.ndim
-    kept = [slice(None)] * x.ndim
+    kept = {}
     for axis, before, after in zip(axes, amounts[: len(axes)], amounts[len(axes) :], strict=True):
-        start, stop = max(-before, 0), max(x.shape[axis] + min(after, 0), 0)
-        kept[axis] = slice(start, stop)
         length = before + x.shape[axis] + after
-        if length < 0:
+        if highest(length) < 0:
             raise ValueError(f"it crops more than the whole of axis {axis}")
-        # A crop that is longer than the data goes on into the other side's padding.
-        widths[axis] = (max(before, 0), max(after, 0)) if start < stop else (length, 0)
-    x = x[tuple(kept)]
+        left = x.shape[axis] + min(before, 0) + min(after, 0)
+        if highest(left) > 0:
+            kept[axis], widths[axis] = (max(-before, 0), left, 1), (max(before, 0), max(after, 0))
+        else:  # a crop that is longer than the data goes on into the other side's padding
+            kept[axis], widths[axis] = (0, 0, 1), (length, 0)
+    x = cut(x, kept)
     if not any(map(any, widths)):
         return x
     if mode == "constant":
         fill = 0 if value is None or not np.size(value) else np.reshape(value, ())
         return np.pad(x, widths, constant_values=fill)
-    reserve_table(sum(n + sum(pair) for n, pair in zip(x.shape, widths, strict=True) if any(pair)))
+    padded = [n + sum(pair) for n, pair in zip(x.shape, widths, strict=True) if any(pair)]
+    reserve_table(sum(map(capacity, padded)))
     return np.pad(x, widths, mode)  # type: ignore[call-overload]
 
 

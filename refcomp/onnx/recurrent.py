@@ -14,11 +14,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from refcomp.onnx.folding import positions
+from refcomp.onnx.folding import as_data, positions
 from refcomp.onnx.options import one_of, widened
 from refcomp.onnx.registry import NEWEST_OPSET, converts, find_converter
 from refcomp.tracing.control import scan
 from refcomp.tracing.functions.checks import checked
+from refcomp.tracing.tracer import broadcast, lift
 
 _OPERATORS = ("Relu", "Tanh", "Sigmoid", "LeakyRelu", "HardSigmoid", "Elu", "Softplus")
 Activation: TypeAlias = Callable[[Any], Any]
@@ -183,7 +184,7 @@ def _layer(
 
 def _operand(name: str, x: Any, shape: tuple[int, ...], dtype: Any) -> Any:
     """One that is left out is zero."""
-    x = np.broadcast_to(np.zeros((), dtype), shape) if x is None else x
+    x = broadcast(lift(np.zeros((), dtype)), shape) if x is None else x
     if x.shape != shape:
         raise ValueError(f"{name} has shape {x.shape}, and should have {shape}")
     return widened(x)
@@ -191,7 +192,7 @@ def _operand(name: str, x: Any, shape: tuple[int, ...], dtype: Any) -> Any:
 
 def _within(lengths: Any, times: int, batch: int) -> Any:
     """Whether each time lies within each sequence, as (time, batch, 1)."""
-    fits = (lengths >= 0) & (lengths <= times)
+    fits = (lengths >= 0) & (lengths <= as_data(times))
     lengths = checked(lengths, fits, f"sequence_lens must be from 0 to {times}")
     return positions(times)[:, None, None] < lengths.reshape(batch, 1)
 

@@ -25,7 +25,7 @@ def _reduced_shape(x: Any, axes: Axes, keepdims: bool) -> tuple[int, ...]:
 
 def _plain(op: str) -> Callable[[Any, Axes, bool], Any]:
     def reduced(x: Any, axes: Axes, keepdims: bool) -> Any:
-        if op in ("max", "min") and not x.size:
+        if op in ("max", "min") and 0 in x.shape:
             identity = (lowest if op == "max" else highest)(x.dtype)
             return broadcast(lift(identity), _reduced_shape(x, axes, keepdims))
         return call(op, x, axes=axes, keepdims=keepdims) if axes else x

@@ -16,7 +16,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from refcomp.ir.types import Array
-from refcomp.onnx.folding import integers, reserve_table, static
+from refcomp.onnx import folding
+from refcomp.onnx.folding import require_fixed, reserve_table, static
 from refcomp.onnx.options import one_of, widened
 from refcomp.onnx.registry import converts
 from refcomp.ops import call
@@ -25,6 +26,7 @@ from refcomp.tracing.tracer import broadcast, reshape
 MOST_UNROLLED_TAPS = 8
 _LONGEST_IN_FLOAT32 = 1 << 20  # along a longer axis, its fractions of a position are too coarse
 _WORKING_TABLES = 10  # that `sources` builds. Each tap adds a position and a weight.
+_RESIZED = "an axis that is resized"
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: np.floor(at + 0.5),
@@ -97,6 +99,7 @@ def _resize(
     for stretch in sorted(stretches, key=lambda s: (1, -s.axis) if s.new > s.old else (0, s.axis)):
         if (stretch.old, stretch.crop) == (stretch.new, (0, 1)) and stretch.scale == 1:
             continue
+        require_fixed([stretch.old], _RESIZED)
         width = max(1 / stretch.scale, 1) if antialias else 1
         reserve_table(stretch.new * (_WORKING_TABLES + 4 * math.ceil(radius * width)))
         # In float32, a scale such as 1.1 gives 11 / 1.1 = 10 and not 9.9999998, which rounds down.
@@ -150,9 +153,13 @@ def _stretches(x: Any, scales: Any, sizes: Any, axes: Any, policy: str) -> list[
     old = [x.shape[axis] for axis in axes]
     if _is_given(scales):
         factors = list(static(scales, "scales").astype(np.float32))
-        new = [math.floor(factor * n) for factor, n in zip(factors, old, strict=True)]
+        pairs = list(zip(factors, old, strict=True))
+        require_fixed([n for factor, n in pairs if factor != 1], _RESIZED)
+        new = [n if factor == 1 else math.floor(factor * n) for factor, n in pairs]
     else:
-        new = integers(sizes, "sizes")
+        new = folding.sizes(sizes, "sizes")
+        changed = [pair for pair in zip(new, old, strict=True) if pair[0] != pair[1]]
+        require_fixed(changed if policy == "stretch" else old + new, _RESIZED)
         factors = [1 if m == n else m / n for m, n in zip(new, old, strict=True)]
         policies = {"stretch": None, "not_larger": min, "not_smaller": max}
         if choose := one_of(policies, policy, "keep_aspect_ratio_policy"):

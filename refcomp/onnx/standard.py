@@ -12,7 +12,7 @@ from typing import Any
 import onnx
 
 from refcomp.ir.errors import Unsupported
-from refcomp.onnx.tensors import ELEMENT_TYPES
+from refcomp.onnx.tensors import ELEMENT_TYPES, dims_for
 
 _NOT_EXPANDED = ("Bernoulli", "SequenceMap")  # their bodies need random numbers, and sequences
 
@@ -34,7 +34,7 @@ def body_of(
     types = [
         onnx.TypeProto()
         if x is None
-        else onnx.helper.make_tensor_type_proto(ELEMENT_TYPES[x.dtype], x.shape)
+        else onnx.helper.make_tensor_type_proto(ELEMENT_TYPES[x.dtype], dims_for(x.value.shape))
         for x in inputs
     ]
     node = _checked(schema, call, types, attrs)

@@ -12,7 +12,8 @@ import onnx
 from refcomp.ir import TensorType
 from refcomp.ir.errors import FormatError, GraphError, Unsupported
 from refcomp.ir.paging import read_paged
-from refcomp.ir.types import DTYPES, NARROW_FLOATS, Array, DType
+from refcomp.ir.sizes import Size
+from refcomp.ir.types import DTYPES, NARROW_FLOATS, Array, DType, Shape
 from refcomp.onnx.embedded import TICKET_BYTES, Tickets
 from refcomp.onnx.folding import reserve_read, reserve_table
 
@@ -68,6 +69,11 @@ def dtype_of(element_type: int) -> DType:
             f"convert the model to one of {', '.join(DTYPES)}"
         )
     return _DTYPES[element_type]
+
+
+def dims_for(shape: Shape) -> list[int | str]:
+    """As ONNX declares it: a dynamic size is a `dim_param`."""
+    return [str(size) if isinstance(size, Size) else size for size in shape]
 
 
 def read_tensor(tensor: onnx.TensorProto, folder: DataFolder | None) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir.integers import ceil_div
-from refcomp.onnx.folding import integers, positions
+from refcomp.onnx.folding import integers, positions, require_fixed
 from refcomp.onnx.registry import converts
 from refcomp.ops.rules import lowest
 
@@ -20,6 +20,7 @@ SMALLEST_BLOCK = 4  # below this, two short sorts are no faster than one long on
 def _top_k(x: Any, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> Iterator[Any]:
     """`sorted=0` allows any order, so also this one."""
     (count,), rows = integers(k, "k"), np.moveaxis(x, axis, -1)
+    require_fixed([x.shape[axis]], "the axis that is sorted")
     if not 0 <= count <= x.shape[axis]:
         raise ValueError(f"k is {count}, and the axis has size {x.shape[axis]}")
     order = _largest(rows, count) if largest else np.argsort(rows)[..., :count]

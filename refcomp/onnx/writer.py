@@ -16,8 +16,9 @@ from numpy.typing import DTypeLike
 
 from refcomp.ir.errors import Unsupported
 from refcomp.ir.names import Names
-from refcomp.ir.types import NARROW_FLOATS, DType, TensorType
-from refcomp.onnx.tensors import ELEMENT_TYPES
+from refcomp.ir.sizes import Size
+from refcomp.ir.types import NARROW_FLOATS, DType, Shape, TensorType
+from refcomp.onnx.tensors import ELEMENT_TYPES, dims_for
 
 MOST_MODEL_BYTES = 2**31 - 2**24  # protobuf's limit for one message, less room for the nodes
 _TESTS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf")
@@ -44,6 +45,14 @@ class Writer:
         self.depth = 0
         """How many bodies deep the graph being written lies."""
         self._weight_bytes = 0
+        self.size: Callable[[Any], Tensor] = lambda size: self.constant(size, np.int64)
+        """An int64 scalar. `export_sizes.py` replaces this, if the graph has dynamic axes."""
+
+    def sizes(self, sizes: tuple[Any, ...]) -> Tensor:
+        """An int64 vector, such as a shape."""
+        if not any(isinstance(size, Size) for size in sizes):
+            return self.constant(sizes, np.int64)
+        return apply("Concat", *(apply("Unsqueeze", self.size(n), (0,)) for n in sizes), axis=0)
 
     def constant(self, data: Any, dtype: DTypeLike | None = None, name: str = "") -> Tensor:
         array = np.asarray(data, dtype)
@@ -53,6 +62,11 @@ class Writer:
         name = self.names.fresh(name or f"{self.prefix}.c")
         self.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
         return Tensor(self, name, array.dtype)
+
+    def empty(self, type: TensorType) -> Tensor:
+        """A tensor that has no elements."""
+        found = self.constant(np.empty(type.capacity, type.dtype))
+        return reshape(found, type.shape) if type.is_dynamic else found
 
     def node(self, operator: str, inputs: Iterable[Tensor], dtype: DType, **attrs: Any) -> Tensor:
         return self.results(operator, inputs, [dtype], **attrs)[0]
@@ -79,7 +93,7 @@ class Writer:
 
 
 def declared(name: str, type: TensorType) -> onnx.ValueInfoProto:
-    return onnx.helper.make_tensor_value_info(name, ELEMENT_TYPES[type.dtype], type.shape)
+    return onnx.helper.make_tensor_value_info(name, ELEMENT_TYPES[type.dtype], dims_for(type.shape))
 
 
 def apply(operator: str, *operands: Any, **attrs: Any) -> Tensor:
@@ -93,7 +107,9 @@ def apply(operator: str, *operands: Any, **attrs: Any) -> Tensor:
     shifted = operator in _ORDERED and dtype == np.uint64
 
     def carried(x: Any) -> Tensor:
-        if isinstance(x, tuple | np.ndarray):
+        if isinstance(x, tuple):
+            return writer.sizes(x)
+        if isinstance(x, np.ndarray):
             return writer.constant(x, np.int64)
         tensor: Tensor = x if isinstance(x, Tensor) else writer.constant(x, dtype)
         tensor = tensor.to(carrier) if tensor.dtype == dtype else tensor
@@ -106,6 +122,19 @@ def apply(operator: str, *operands: Any, **attrs: Any) -> Tensor:
         )
     result = writer.node(operator, inputs, carrier, **attrs)
     return (apply("BitwiseXor", result, -(2**63)) if shifted else result).to(dtype)
+
+
+def reshape(x: Tensor, shape: Shape) -> Tensor:
+    """A length may be 0, which to ONNX means the operand's own unless it is told otherwise."""
+    is_dynamic = any(isinstance(size, Size) for size in shape)
+    return apply("Reshape", x, shape, **({"allowzero": 1} if is_dynamic else {}))
+
+
+def counting(writer: Writer, start: Any, count: Any, step: Any = 1) -> Tensor:
+    """`start + step * np.arange(count)`, for any sizes."""
+    if isinstance(step, Size):  # it may be 0, which Range refuses
+        return counting(writer, 0, count) * writer.size(step) + writer.size(start)
+    return apply("Range", writer.size(start), writer.size(start + count * step), step)
 
 
 def where(condition: Tensor, x: Any, y: Any) -> Tensor:
