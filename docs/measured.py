@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from refcomp.bench.lengths import RUNTIMES, megabytes
 from refcomp.bench.suite import geometric_mean, roofline_share
 from refcomp.bench.zoo import table as zoo
 from refcomp.generation.decoder import CHUNK
@@ -136,6 +137,29 @@ def generation_roofline():
     return roofline_chart("One call of the model, on the roofline", peaks, marks, machine["cpu"])
 
 
+def lengths():
+    if "lengths" not in RECORD:
+        return "The record does not have this section yet."
+    record, calls = RECORD["lengths"], []
+    for job, title in (("sentences", "MiniLM, sentences"), ("decoding", "distilgpt2, steps")):
+        for row in record[job]:
+            ours, theirs = (row["seconds"][name] for name in RUNTIMES)
+            memory = [megabytes(row, name) for name in RUNTIMES]
+            which = "{} {} to {}".format(title, *row["calls"])
+            calls.append([which, f"**{ours / theirs:.2f}**", ms(ours), ms(theirs), *memory])
+    runtimes = [f"{name}, {unit}" for unit in ("ms", "MB") for name in ("refcomp", "ONNX Runtime")]
+    ratios = [
+        [row["program"], *(f"{x['seconds'] / x['static_seconds']:.2f}" for x in row["lengths"])]
+        for row in record["static"]
+    ]
+    sizes = [x["length"] for x in record["static"][0]["lengths"]]
+    return (
+        f"{table(['calls', 'ratio', *runtimes], calls)}\n\n"
+        f"{table(['dynamic ÷ static, at length', *sizes], ratios)}\n\n"
+        "Measured on {cpu}, {threads} threads.".format(**record["machine"])
+    )
+
+
 def tiny():
     ours, theirs = (RECORD["tiny"]["seconds"][name] * 1e6 for name in ("refcomp", "onnxruntime"))
     return f"{ours:.1f} µs, against {theirs:.1f} µs for ONNX Runtime"
@@ -220,6 +244,6 @@ GENERATORS = {
     for function in (
         machine, chart, times, costs, compile_times, conditions, tiny, nodes, profiling, gain,
         walkthrough, layouts, streams, programs, models,
-        generation, generation_roofline,
+        generation, generation_roofline, lengths,
     )
 }  # fmt: skip

@@ -117,14 +117,25 @@ def as_arrays(results: Any) -> list[Array]:
 
 def peak_bytes() -> int | None:
     """This process's peak resident memory, where the system tells it."""
-    status = Path("/proc/self/status")
-    if status.exists():  # on Linux, getrusage would include the parent's peak
-        return int(status.read_text().partition("VmHWM:")[2].split()[0]) << 10
+    if peak := _status_bytes("VmHWM"):  # on Linux, getrusage would include the parent's peak
+        return peak
     if sys.platform == "win32":
         return None
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def resident_bytes() -> int | None:
+    """This process's resident memory now, on Linux."""
+    return _status_bytes("VmRSS")
+
+
+def _status_bytes(field: str) -> int | None:
+    status = Path("/proc/self/status")
+    if not status.exists():
+        return None
+    return int(status.read_text().partition(f"{field}:")[2].split()[0]) << 10
 
 
 def _serve(pipe: Connection, name: str, workload: HasInputs, file: Path, threads: int) -> None:

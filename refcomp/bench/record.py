@@ -17,6 +17,7 @@ from refcomp.bench import (
     compare,
     conditions,
     generation,
+    lengths,
     profiling,
     programs,
     suite,
@@ -61,6 +62,7 @@ SECTIONS: dict[str, Callable[[int], Any]] = {
     "techniques": techniques.gains,
     "generation": lambda n: {**generation.measure(n), "machine": describe_machine(n)},
     "programs": lambda n: {"machine": describe_machine(n), "rows": programs.measure(n)},
+    "lengths": lambda n: {"machine": describe_machine(n), **lengths.measure(n)},
 }
 
 

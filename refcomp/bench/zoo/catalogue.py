@@ -51,6 +51,7 @@ NARROWED = {
     "minilm_int4": narrowing.int4,
 }
 _ENTRIES = {**MODELS, "minilm": Entry("MiniLM", SEGMENTS)}  # what the narrow ones are made from
+DECODE_STEP = "distilgpt2_step"  # it has a file, but no fixed shapes
 
 
 @dataclass(frozen=True)
@@ -104,9 +105,12 @@ class Model:
         if self.name in NARROWED:
             NARROWED[self.name](self.original.onnx_file(), path)
             return
-        from refcomp.bench.zoo import modules  # PyTorch takes a while to import
+        from refcomp.bench.zoo import decoding, modules  # PyTorch takes a while to import
         from refcomp.bench.zoo.networks import torch
 
+        if self.name == DECODE_STEP:
+            decoding.export(self.small, path)
+            return
         with torch.random.fork_rng():
             torch.manual_seed(0)
             module = getattr(modules, self.name)(self.small).eval()
