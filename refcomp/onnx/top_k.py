@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir.integers import ceil_div
-from refcomp.onnx.folding import integers, positions, require_fixed
+from refcomp.ir.sizes import Size, highest
+from refcomp.onnx.folding import integers, positions
+from refcomp.onnx.movement import cut
 from refcomp.onnx.registry import converts
 from refcomp.ops.rules import lowest
 
@@ -20,10 +22,9 @@ SMALLEST_BLOCK = 4  # below this, two short sorts are no faster than one long on
 def _top_k(x: Any, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> Iterator[Any]:
     """`sorted=0` allows any order, so also this one."""
     (count,), rows = integers(k, "k"), np.moveaxis(x, axis, -1)
-    require_fixed([x.shape[axis]], "the axis that is sorted")
-    if not 0 <= count <= x.shape[axis]:
+    if not 0 <= count <= highest(x.shape[axis]):
         raise ValueError(f"k is {count}, and the axis has size {x.shape[axis]}")
-    order = _largest(rows, count) if largest else np.argsort(rows)[..., :count]
+    order = _largest(rows, count) if largest else _first(np.argsort(rows), count)
     yield np.moveaxis(np.take_along_axis(rows, order, -1), -1, axis)
     yield np.moveaxis(order, -1, axis)
 
@@ -37,7 +38,7 @@ def _largest(x: Any, k: int) -> Any:
     *batch, extent = x.shape
     if k == 1:
         return x.argmax(-1, keepdims=True)
-    size = math.isqrt(extent // k) if k else 0
+    size = math.isqrt(extent // k) if k and not isinstance(extent, Size) else 0
     if size < SMALLEST_BLOCK:
         return _descending(x, k)
     count = ceil_div(extent, size)
@@ -51,4 +52,9 @@ def _largest(x: Any, k: int) -> Any:
 
 def _descending(x: Any, k: int) -> Any:
     """Reversing both the row and the result keeps equal elements in their order."""
-    return x.shape[-1] - 1 - np.argsort(x[..., ::-1])[..., ::-1][..., :k]
+    return x.shape[-1] - 1 - _first(np.argsort(x[..., ::-1])[..., ::-1], k)
+
+
+def _first(x: Any, k: int) -> Any:
+    """Exactly `k` of each row. A call whose dynamic rows are shorter is refused."""
+    return cut(x, {-1: (0, k, 1)})

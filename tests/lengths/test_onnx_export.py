@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import refcomp as rc
 from refcomp.ir.sizes import smaller
@@ -33,7 +34,10 @@ def test_sizes_are_declared():
 def test_onnx_runtime_runs_it_at_every_length(name):
     onnxruntime = pytest.importorskip("onnxruntime")
     graph, ran = EXPORTED[name], 0
-    session = onnxruntime.InferenceSession(to_model(graph).SerializeToString())
+    if any(value.dtype.name == "bfloat16" for value in graph.inputs):  # which it cannot be fed
+        session = ReferenceEvaluator(to_model(graph))
+    else:
+        session = onnxruntime.InferenceSession(to_model(graph).SerializeToString())
     for lengths in lengths_to_try(graph):
         inputs = [np.ascontiguousarray(x) for x in inputs_at(graph, lengths)]
         expected = outcome(lambda *x: rc.interpret(graph, *x), inputs)
