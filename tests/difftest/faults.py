@@ -90,7 +90,7 @@ FAULTS = {
         "lower", "loops.lowering.elements", 'inverse(node.attrs["perm"])', 'node.attrs["perm"]'),
     "slice_ignores_its_start": Fault(
         "lower", "loops.lowering.elements",
-        "part * step + start", "part * step + start * (step < 0)"),
+        "step + as_index(start)", "step + as_index(start) * (step < 0)"),
     "pad_swaps_its_sides": Fault(
         "lower", "loops.lowering.elements", "for before, _ in", "for _, before in"),
     "broadcast_from_the_left": Fault(
