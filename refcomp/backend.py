@@ -1,7 +1,8 @@
 """ONNX's backend interface, so that ONNX's own tests and tools can run refcomp.
 
-A graph's shapes are static and a model's need not be. A prepared model therefore keeps one program
-for each set of input shapes, and for each value of the inputs that decide a shape.
+A model's symbolic axes become dynamic where they can, so one program serves until a capacity is
+outgrown. A prepared model keeps another program for each size of an axis that must be fixed, and
+for each value of the inputs that decide a shape.
 """
 
 from __future__ import annotations
@@ -10,8 +11,8 @@ import functools
 import os
 import threading
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -21,10 +22,10 @@ from refcomp.interpreter import interpret
 from refcomp.ir import Graph, TensorType, Value
 from refcomp.ir.errors import InputError, Unsupported
 from refcomp.ir.inputs import bind_inputs
-from refcomp.ir.types import Array
+from refcomp.ir.types import Array, Shape
 from refcomp.kept import KeptPrograms
-from refcomp.onnx import import_model
 from refcomp.onnx.folding import NeedsValues
+from refcomp.onnx.generalising import Generaliser, takes
 from refcomp.onnx.importer import model_inputs, supported_opset
 from refcomp.onnx.registry import NEWEST_OPSET
 from refcomp.onnx.tensors import ELEMENT_TYPES, dtype_of
@@ -35,19 +36,23 @@ ENGINES = ("jit", "interpreter")
 MOST_SHOWN = 8  # elements of an input that decides a shape, in the warning about recompiling
 
 
+class _Entry(NamedTuple):
+    program: Callable[..., Any]
+    fixed: Hashable  # the names of its inputs, and the values of those that became constants
+    takes: Callable[[Mapping[str, Shape]], bool]
+
+
 class PreparedModel(base.BackendRep):
     """What `Backend.prepare` returns. Programs are built on first use."""
 
     def __init__(self, model: onnx.ModelProto, engine: str, options: Mapping[str, Any]) -> None:
         supported_opset(model)
-        self._model, self._engine, self._options = model, engine, options
+        self._generaliser, self._engine, self._options = Generaliser(model), engine, options
         self._inputs = {info.name: info for info in model.graph.input}
         self._required = {info.name: _declared_dtype(info) for info in model_inputs(model)}
         self._outputs = base.namedtupledict("Outputs", [info.name for info in model.graph.output])
         self._deciding: frozenset[str] = frozenset()  # the inputs found to decide a shape
-        self._programs: KeptPrograms[Callable[..., Any]] = KeptPrograms(
-            f"the model {model.graph.name}".strip()
-        )
+        self._programs = KeptPrograms[_Entry](f"the model {model.graph.name}".strip())
         self._locks: dict[int, threading.Lock] = {}  # by process: a fork may copy one that is held
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
@@ -83,24 +88,31 @@ class PreparedModel(base.BackendRep):
         raise InputError(problem)
 
     def _program(self, arrays: Mapping[str, Array]) -> Callable[..., Any]:
-        shapes = {name: array.shape for name, array in arrays.items()}
         while True:  # each round that fails adds an input to `_deciding`
-            values = {name: array for name, array in arrays.items() if name in self._deciding}
-            key = tuple(shapes.items()), tuple((n, a.tobytes()) for n, a in values.items())
-            if (program := self._programs.get(key)) is not None:
-                return program
             try:
-                graph = import_model(self._model, shapes, values=values)
+                return self._entry(arrays).program
             except NeedsValues as need:
                 if not need.inputs & (arrays.keys() - self._deciding):
                     raise
                 self._deciding |= need.inputs
-                continue
-            program = self._build(graph)
-            described = {name: _described(a, name in values) for name, a in arrays.items()}
-            held: Any = graph if self._engine == "interpreter" else program
-            self._programs.add(key, program, held, described)
-            return program
+
+    def _entry(self, arrays: Mapping[str, Array]) -> _Entry:
+        values = {name: array for name, array in arrays.items() if name in self._deciding}
+        data = {name: array for name, array in arrays.items() if name not in values}
+        shapes = {name: array.shape for name, array in data.items()}
+        fixed = *data, *((name, a.shape, a.tobytes()) for name, a in values.items())
+        key = fixed, *shapes.values()  # of a program that was first built for just this call
+        found = self._programs.get(key) or self._programs.find(
+            lambda entry: entry.fixed == fixed and entry.takes(shapes)
+        )
+        if found is not None:
+            return found
+        graph = self._generaliser.graph_for(data, values)
+        entry = _Entry(self._build(graph), fixed, takes(graph))
+        described = {name: _described(a, name in values) for name, a in arrays.items()}
+        held: Any = graph if self._engine == "interpreter" else entry.program
+        self._programs.add(key, entry, held, described, self._generaliser.obstacle)
+        return entry
 
     def _build(self, graph: Graph) -> Callable[..., Any]:
         if self._engine == "interpreter":

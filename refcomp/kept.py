@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
 
@@ -53,12 +53,25 @@ class KeptPrograms(Generic[Entry]):
         kept.last_use = next(self._clock)
         return kept.entry
 
+    def find(self, serves: Callable[[Entry], bool]) -> Entry | None:
+        """For programs that serve many kinds of call: the newest one that serves this kind."""
+        for key, kept in reversed(self._kept.copy().items()):
+            if serves(kept.entry):
+                return self.get(key)
+        return None
+
     def add(
-        self, key: Hashable, entry: Entry, program: Program | Graph, described: Mapping[str, str]
+        self,
+        key: Hashable,
+        entry: Entry,
+        program: Program | Graph,
+        described: Mapping[str, str],
+        obstacle: str = "",
     ) -> None:
         """Keep `entry`, which holds `program`.
 
         `described` says what the program was made for, such as `{"x": "float32[4,8]"}`.
+        `obstacle` is what is known to keep one of its axes from being dynamic.
         """
         is_new = key not in self._kept  # two threads may have compiled it at once
         self._kept[key] = newest = _Kept(entry, _memory(program), next(self._clock))
@@ -68,7 +81,7 @@ class KeptPrograms(Generic[Entry]):
             warn(
                 f"{self._title} has been compiled {QUIET_COMPILES + 1} times, "
                 f"most recently because {_changes(before, described)}",
-                _advice(before, described),
+                _advice(before, described) + (obstacle and f"\n  First change this: {obstacle}"),
             )
 
     def alias(self, new_key: Hashable, key: Hashable) -> None:

@@ -92,7 +92,9 @@ def test_a_default_that_decides_a_shape_can_be_overridden():
 @pytest.mark.parametrize("engine", ENGINES)
 def test_many_shapes_share_their_weights_and_warn_once(engine):
     weights = np.random.default_rng(0).random((4096, 1024), np.float32)
-    lookup = model("(int64[N] ids) => (float[N,1024] y)", "y = Gather(w, ids)")
+    lookup = model(  # whether Squeeze removes an axis depends on N, so N must be fixed
+        "(int64[N] ids) => (float[N,1024] y)", "rows = Gather(w, ids) y = Squeeze(rows)"
+    )
     lookup.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
     prepared = Backend.prepare(lookup, engine=engine)
     prepared.run([np.arange(1)])  # which imports numba
@@ -106,7 +108,8 @@ def test_many_shapes_share_their_weights_and_warn_once(engine):
     finally:
         tracemalloc.stop()
     (warning,) = caught
-    assert "ids went from int64[8] to int64[9]" in str(warning.message)
+    for words in ("ids went from int64[8] to int64[9]", 'shapes={"ids": (n,)}', "ONNX Squeeze y"):
+        assert words in str(warning.message)
 
 
 def test_the_warning_names_a_value_that_decides_a_shape():
