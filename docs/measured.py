@@ -132,7 +132,7 @@ def generation_roofline():
     gflops = {name: 2 * found["weights"] / taken / 1e9 for name, taken in seconds.items()}
     sizes = {"float32": 4, "bfloat16": 2, "int8": 1}
     marks = [Mark(name, 2 / size, gflops.get(name)) for name, size in sizes.items()]
-    marks.append(Mark(f"{CHUNK} tokens, float32", 2 * CHUNK / 4, gflops.get("prompt")))
+    marks.append(Mark("a prompt", 2 * CHUNK / 4, gflops.get("prompt")))
     peaks = Peaks(machine["gflops"], machine["gbytes_per_second"], machine["threads"])
     return roofline_chart("One call of the model, on the roofline", peaks, marks, machine["cpu"])
 

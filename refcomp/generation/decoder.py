@@ -76,10 +76,9 @@ class Decoder:
     def _step(self, tokens: Array) -> Array:
         n = self.length + len(tokens)
         keys, values = self.keys[:, :, :, :n], self.values[:, :, :n]  # views: nothing is copied
-        logits: Array
         if self.program:
             logits, _, _ = self.program(tokens, keys, values)
         else:  # a graph is pure, so it gives new caches
             logits, keys[...], values[...] = interpret(self.graph, tokens, keys, values)
         self.length = n
-        return logits
+        return np.asarray(logits)

@@ -60,7 +60,7 @@ class Folder:
         """The model, with its matrices in `dtype`."""
         self.download_weights()
         with ExitStack() as stack:
-            stored = {}  # from a tensor's name to its open file, and its name there
+            stored: dict[str, tuple[Any, str]] = {}  # by name: the open file, and the name there
             for name in self._weight_files:
                 file = stack.enter_context(_opened(self.path / name))
                 stored |= {key: (file, key) for key in file.keys()}  # noqa: SIM118 (not a dict)

@@ -61,7 +61,7 @@ def roofline_chart(title: str, peaks: Peaks, marks: Sequence[Mark], cpu: str) ->
         parts.append(f'<circle cx="{left}" cy="{bound}" r="4" fill="#fff" stroke="{INK}"/>')
         if mark.gflops:
             parts.append(f'<circle cx="{left}" cy="{found}" r="3.5" fill="{DOT}"/>')
-        anchor, shift = ("start", 6) if mark.intensity < ridge else ("end", 24)
+        anchor, shift = ("start", 6) if mark.intensity < ridge else ("middle", 0)
         parts.append(_text(left + shift, max(bound, found) + 16, mark.name, anchor))
 
     measured = " A dot is what was measured." if any(mark.gflops for mark in marks) else ""

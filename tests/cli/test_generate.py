@@ -94,6 +94,13 @@ def test_bad_input_is_refused_before_the_weights_are_read(generate, monkeypatch,
 
 
 @extras
+def test_the_explorer_shows_a_token(generate, tmp_path):
+    status, _, _ = generate("Hi", "--engine=jit", "--max-tokens=5", "--profile=page.html")
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert status == 0 and "gate_up" in page and "llama.py" in page
+
+
+@extras
 def test_ctrl_c_in_the_middle_of_an_answer(tmp_path):
     folder = write_folder(tmp_path / "model", max_position_embeddings=100_000)
     words = ["refcomp", "generate", "Hi", f"--model={folder}", "--engine=interpreter"]
