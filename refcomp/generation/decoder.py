@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,8 @@ WRITES = {"keys_after": "keys", "values_after": "values"}
 def trace_model(model: Llama, context: int) -> Graph:
     t, n = Dim("t", max=min(CHUNK, context)), Dim("n", max=context)
     caches = [TensorType(shape) for shape in model.cache_shapes(n)]
-    return trace(model.forward, TensorType((t,), np.dtype(np.int64)), *caches)
+    graph = trace(model.forward, TensorType((t,), np.dtype(np.int64)), *caches)
+    return replace(graph, name="llama")
 
 
 class Decoder:
