@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 from unittest import mock
 
 import numpy as np
@@ -38,6 +38,13 @@ class HasInputs(Protocol):
     """All that a runtime of ONNX files needs to know of a workload."""
 
     def inputs(self) -> dict[str, Array]: ...
+
+
+@runtime_checkable
+class PreparesItself(Protocol):
+    """A workload that is no ONNX file, and knows how to set up each runtime."""
+
+    def prepare(self, runtime: str, threads: int, facts: dict[str, Any]) -> Run: ...
 
 
 def _refcomp(workload: HasInputs, file: Path, threads: int, facts: dict[str, Any]) -> Run:
@@ -138,15 +145,20 @@ def _status_bytes(field: str) -> int | None:
     return int(status.read_text().partition(f"{field}:")[2].split()[0]) << 10
 
 
-def _serve(pipe: Connection, name: str, workload: HasInputs, file: Path, threads: int) -> None:
+def _serve(
+    pipe: Connection, name: str, workload: HasInputs | PreparesItself, file: Path, threads: int
+) -> None:
     try:
         facts: dict[str, Any] = {}
         start = time.perf_counter()
-        for library in ("numba", "onnx") if name == "refcomp" else (name,):
+        for library in ("numba", "onnx") if name == "refcomp" else name.split(".")[:1]:
             importlib.import_module(library)
         facts["import_seconds"] = time.perf_counter() - start
         start = time.perf_counter()
-        run = PREPARE[name](workload, file, threads, facts)
+        if isinstance(workload, PreparesItself):
+            run = workload.prepare(name, threads, facts)
+        else:
+            run = PREPARE[name](workload, file, threads, facts)
         answer = as_arrays(run())
         facts["prepare_seconds"] = time.perf_counter() - start
         run()
@@ -180,7 +192,11 @@ class Contender:
 
     @staticmethod
     def start(
-        name: str, workload: HasInputs, file: Path, threads: int, env: Mapping[str, str]
+        name: str,
+        workload: HasInputs | PreparesItself,
+        file: Path,
+        threads: int,
+        env: Mapping[str, str],
     ) -> Contender:
         context = multiprocessing.get_context("spawn")
         near, far = context.Pipe()

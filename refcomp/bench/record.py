@@ -2,7 +2,7 @@
 
     python -m refcomp.bench.record docs/benchmarks.json [SECTION ...]
 
-It needs the `models` extra and a quiet machine. Naming sections measures only those again.
+It needs a quiet machine, and the extras `models` and `jax`. Naming sections measures only those.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from refcomp.bench import (
     programs,
     suite,
     techniques,
+    training,
     walkthrough,
 )
 from refcomp.bench.machine import describe_machine
@@ -61,6 +62,7 @@ SECTIONS: dict[str, Callable[[int], Any]] = {
     "numba_bytes": lambda n: conditions.numba_bytes(),
     "techniques": techniques.gains,
     "generation": lambda n: {**generation.measure(n), "machine": describe_machine(n)},
+    "training": lambda n: {"machine": describe_machine(n), "rows": training.measure_all(n, ROUNDS)},
     "programs": lambda n: {"machine": describe_machine(n), "rows": programs.measure(n)},
     "lengths": lambda n: {"machine": describe_machine(n), **lengths.measure(n)},
 }

@@ -23,6 +23,7 @@ from refcomp.cli import (
     profile,
     run,
     show,
+    train,
 )
 from refcomp.ir.errors import RefcompError, TraceWarning
 
@@ -59,6 +60,7 @@ app.command()(compare.compare)
 app.command()(export.export)
 app.command()(profile.profile)
 app.command()(generate.generate)
+app.command()(train.train)
 app.command(cls=bench.Command)(bench.bench)
 app.add_typer(course.app, name="course")
 app.command()(cache.cache)

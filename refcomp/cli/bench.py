@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import importlib.util
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from refcomp.bench import suite
+from refcomp.bench import suite, training
+from refcomp.bench.training_steps import MODELS
 from refcomp.bench.workloads import FORMULAS, STANDARD_SIZES, Workload
 from refcomp.cli import models, output
 from refcomp.disk import write_atomically
@@ -49,26 +51,30 @@ def bench(
     threads: models.Threads = None,
     json: models.JsonFile = None,
     chart: Annotated[Path | None, typer.Option(help="Also draw the ratios, as SVG.")] = None,
+    steps: Annotated[
+        bool,
+        typer.Option(
+            "--training",
+            help=f"Time whole training steps. The workloads are then {', '.join(MODELS)}, and the "
+            f"peers {', '.join(training.PEERS)}.",
+        ),
+    ] = False,
 ) -> None:
     """Time refcomp beside ONNX Runtime, torch.compile and NumPy."""
     from refcomp.bench.machine import describe_machine  # these import numba
     from refcomp.codegen.host import thread_count
 
     require_safe_outputs([json, chart])
+    if steps:
+        if seed is not None or chart:
+            raise InputError(
+                "--training has fixed sizes and no chart: leave out --seed and --chart"
+            )
+        return _bench_training(names or list(MODELS), peers, thread_count(threads), rounds, json)
     chosen = names or _available()
     workloads = [Workload.standard(n) if seed is None else Workload.drawn(n, seed) for n in chosen]
-    for peer in peers or ():
-        if peer not in suite.PEERS:
-            raise InputError(f"no peer is named {peer}. They are: {', '.join(suite.PEERS)}")
-        require_extra(peer, peer)
-    threads, rows, errors = thread_count(threads), [], output.console(stderr=True)
-    for workload in workloads:
-        errors.print(f"measuring {workload}")
-        try:
-            rows.append(suite.measure(workload, peers or suite.PEERS, threads, rounds))
-        except suite.Disagreement as error:
-            errors.print(f"error: {error}")
-            raise typer.Exit(1) from None
+    peers, threads = _peers(peers, suite.PEERS), thread_count(threads)
+    rows = _measured(workloads, lambda workload: suite.measure(workload, peers, threads, rounds))
     machine = describe_machine(threads)
     for row in rows:
         row["roofline"] = suite.roofline_share(row, machine)
@@ -78,6 +84,55 @@ def bench(
     output.write_json(json, {**document, "seed": seed, "rows": rows})
     if chart:
         write_atomically(chart, bench_chart(rows, caption))
+
+
+def _bench_training(
+    names: list[str], asked: list[str] | None, threads: int, rounds: int, json: Path | None
+) -> None:
+    from refcomp.bench.machine import describe_machine
+
+    if unknown := [name for name in names if name not in MODELS]:
+        raise InputError(f"no training step is named {unknown[0]}. They are: {', '.join(MODELS)}")
+    peers, chosen = _peers(asked, training.PEERS), [MODELS[name] for name in names]
+    rows = _measured(chosen, lambda model: training.measure(model, peers, threads, rounds))
+    machine, runtimes = describe_machine(threads), list(rows[0]["seconds"])
+
+    def table(title: str, key: str, columns: list[str], scale: float = 1) -> None:
+        print(f"{title}:\n")
+        cells = [[row["model"], *(f"{row[key][x] * scale:.2f}" for x in columns)] for row in rows]
+        output.print_table(["model", *columns], cells)
+        print()
+
+    table("Milliseconds for one step", "seconds", runtimes, 1e3)
+    if runtimes[1:]:
+        table("refcomp's time over each peer's", "ratios", runtimes[1:])
+    table("Seconds for the first step, with compiling", "first_step_seconds", runtimes)
+    print(f"{machine['cpu']}, {threads} threads. Median of {rounds} rounds.")
+    document = {"format": "refcomp-training", "version": 1, "machine": machine, "rounds": rounds}
+    output.write_json(json, {**document, "rows": rows})
+
+
+def _peers(asked: list[str] | None, known: Sequence[str]) -> list[str]:
+    for peer in asked or ():
+        if peer not in known:
+            raise InputError(f"no peer is named {peer}. They are: {', '.join(known)}")
+        library = peer.partition(".")[0]
+        require_extra(library, library)
+    return asked or list(known)
+
+
+def _measured(
+    workloads: Sequence[Any], measure: Callable[[Any], dict[str, Any]]
+) -> list[dict[str, Any]]:
+    rows, errors = [], output.console(stderr=True)
+    for workload in workloads:
+        errors.print(f"measuring {workload}")
+        try:
+            rows.append(measure(workload))
+        except suite.Disagreement as error:
+            errors.print(f"error: {error}")
+            raise typer.Exit(1) from None
+    return rows
 
 
 def _available() -> list[str]:
