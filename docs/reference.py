@@ -29,7 +29,8 @@ SITTINGS = {
     "Lowering": ["loops/lowering/ elements terms stages"],
     "Schedule steps": ["loops/ nest history", "loops/steps/ iteration storage bounds legality"],
     "Default schedules": [
-        "loops/defaults/ heuristics placement scheduler producers memory_bound micro_kernel tiling"
+        "loops/defaults/ heuristics placement scheduler producers loop_order memory_bound "
+        "strategies micro_kernel tiling"
     ],
     "Emission": ["loops/emit/ phases accumulators expand peeling vectors registers routine"],
     "Code": ["codegen/ source", "codegen/intrinsics/ lanes vectors"],

@@ -39,7 +39,7 @@ INTRINSICS = frozenset(
     + [f"{name}_lanes" for name in ("add", "multiply", "maximum", "minimum")]
     + ["pointer", "local", "load", "load_where", "store", "not_negative", "is_true", "as_index"]
     + ["registers", "prefetch", "multiply_add", "merge_sort", "kernel"]
-    + ["store_where", "length_at", "count_from"]
+    + ["store_where", "store_interleaved", "length_at", "count_from"]
 )
 RESERVED = INTRINSICS | {*keyword.kwlist, "range", "min", "inf", "nan", "CACHE"}
 RESERVED |= {"task_id", "num_tasks", "args"}

@@ -17,6 +17,8 @@ from refcomp.codegen.names import RESERVED, cast_call, held_as, short
 from refcomp.ir.names import Names, identifier
 from refcomp.ir.sizes import Size
 from refcomp.loops.emit.expand import expand
+from refcomp.loops.emit.interleaving import Interleaved, interleaved
+from refcomp.loops.emit.partitioning import FirstOf, partitioned
 from refcomp.loops.emit.printer import INFIX, comparison
 from refcomp.loops.emit.registers import register_tile
 from refcomp.loops.emit.routine import Routine
@@ -34,11 +36,11 @@ from refcomp.loops.stage import (
     Prefetch,
     dtype_of,
 )
-from refcomp.loops.statements import For, If, Local, Sort, Statements, Store
+from refcomp.loops.statements import For, If, Local, Sort, Statements, Store, stores
 
 
 def kernel_source(routine: Routine, name: str, comments: Sequence[str] = ()) -> str:
-    statements = expand(routine.body)
+    statements = interleaved(partitioned(expand(routine.body)))
     writer = _Writer(routine, too_deep=coalesce.depth(statements) > coalesce.MOST_DEPTH)
     for position, buffer in enumerate(routine.buffers):
         dtype, note = held_as(buffer.type.dtype), f"{buffer.type}"
@@ -49,7 +51,7 @@ def kernel_source(routine: Routine, name: str, comments: Sequence[str] = ()) -> 
         )
     for position, size in enumerate(routine.lengths, len(routine.buffers) + bool(routine.scratch)):
         writer.lengths[size] = writer.bind(str(size), f"length_at(args[{position}])")
-    writer.statements(statements)
+    writer.block(statements)
     coalesce.require_shallow(writer.scopes[0].lines, name)
     # ascii() keeps a user's text on one line, inside its comment.
     header = [f"# {ascii(comment)[1:-1]}" for comment in comments]
@@ -77,6 +79,7 @@ class _Writer:
         self.scratch = self.names.fresh("scratch")
         self.rows: dict[Buffer, list[int]] = {}  # the offset of each row of a register tile
         self.vector: Loop | None = None
+        self.written: set[Buffer] = set()  # by the statements of the current block
 
     def line(self, text: str) -> None:
         self.scopes[-1].lines.append(text)
@@ -95,8 +98,13 @@ class _Writer:
 
     def nested(self, header: str, body: Statements, **variables: str) -> None:
         self.scopes.append(_Scope(variables=variables))
-        self.statements(body)
+        self.block(body)
         self.close(header)
+
+    def block(self, body: Statements) -> None:
+        outer, self.written = self.written, {store.buffer for store in stores(body)}
+        self.statements(body)
+        self.written = outer
 
     def close(self, header: str) -> None:
         inner = self.scopes.pop().lines or ["pass"]
@@ -107,7 +115,7 @@ class _Writer:
         self.scopes.append(_Scope())
         for loop, digit in zip(loops, coalesce.digits(counter, loops), strict=True):
             self.scopes[-1].variables[loop.name] = self.bind(loop.name, digit)
-        self.statements(body)
+        self.block(body)
         self.close(f"for {counter} in range({math.prod(loop.extent for loop in loops)})")
 
     def statements(self, statements: Statements) -> None:
@@ -126,12 +134,12 @@ class _Writer:
                         body,
                         **{loop.name: name},
                     )
+                case FirstOf(_, cases):
+                    self.first_of(cases)
+                case Interleaved(_, vectors):
+                    self.interleaved(vectors)
                 case If(conditions, body):
-                    tests = [
-                        f"{self.index(a)} {sign} {self.index(b)}"
-                        for a, sign, b in map(comparison, conditions)
-                    ]
-                    self.nested(f"if {' and '.join(tests)}", body)
+                    self.nested(f"if {self.test(conditions)}", body)
                 case Local(buffer, body) if tile := register_tile(buffer, body):
                     self.rows[buffer], lanes = tile
                     shape = f'{len(self.rows[buffer])}, {lanes}, "{held_as(buffer.type.dtype)}"'
@@ -148,7 +156,26 @@ class _Writer:
                     keys, order = self.buffers[statement.keys], self.buffers[statement.buffer]
                     self.line(f"merge_sort({keys}, {order}, {statement.keys.type.size})")
                 case Store():
-                    self.store(statement)
+                    write = self.write_masked if statement.guards else self.write
+                    write(statement, self.values(statement))
+
+    def test(self, conditions: Conditions) -> str:
+        sides = map(comparison, conditions)
+        return " and ".join(f"{self.index(a)} {sign} {self.index(b)}" for a, sign, b in sides)
+
+    def first_of(self, cases: Sequence[Any]) -> None:
+        first, *others = (self.test(case.conditions) or "True" for case in cases[:-1])
+        headers = [f"if {first}", *(f"elif {test}" for test in others), "else"]
+        for header, case in zip(headers, cases, strict=True):
+            self.nested(header, case.body)
+
+    def interleaved(self, vectors: Sequence[Any]) -> None:
+        self.vector, run = vectors[0].loop, [vector.body[0] for vector in vectors]
+        values = ", ".join(self.values(store)[0] for store in run)
+        buffer, offset = run[0].buffer, run[0].buffer.offset(run[0].index)
+        place = f"{self.buffers[buffer]}, {self.index(offset)}"
+        self.line(f"store_interleaved({place}, ({values}){self.lanes(offset)})")
+        self.vector = None
 
     def limits(self, loop: Loop, stops: Sequence[Index]) -> str:
         stop = str(loop.extent)
@@ -223,12 +250,12 @@ class _Writer:
             text = f"load_where({self.mask(mask)}, {place}, {shape})"
         else:
             text = f"load({place}{self.lanes(load.offset)})"
-        if load.buffer not in self.routine.buffers[:-1]:  # it may be written before the next load
+        if load.buffer in self.written:  # it may have changed since the last such load
             self.scopes[-1].known.pop(text, None)
         return self.bind(load.name, text)
 
-    def store(self, store: Store) -> None:
-        """Any guards that are left mask the lanes of a vector, in the tail of a dynamic axis."""
+    def values(self, store: Store) -> list[str]:
+        """Run its code. Any guards that are left mask lanes, in the tail of a dynamic axis."""
         named: dict[str, str] = {}
         constants = set()
         for instruction in store.code:
@@ -264,8 +291,7 @@ class _Writer:
                     self.scopes[-1].variables[name] = self.bind(
                         name, f"as_index({named[arg]}, {extent})"
                     )
-        write = self.write_masked if store.guards else self.write
-        write(store, [named[name] for name in store.values])
+        return [named[name] for name in store.values]
 
     def write(self, store: Store, values: list[str]) -> None:
         offset = store.buffer.offset(store.index)

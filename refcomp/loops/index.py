@@ -219,21 +219,18 @@ def flatten(index: Sequence[Index], strides: Sequence[int]) -> Index:
     """One position from one for each axis. Where it can, it undoes `unflatten`."""
     scaled = list(zip(index, strides, strict=True))
     terms = ((atom, factor * stride) for part, stride in scaled for atom, factor in part.terms)
-    flat = Index.sum(terms, sum(part.constant * stride for part, stride in scaled))
-    while (simpler := _rejoined(flat)) is not None:
-        flat = simpler
-    return flat
+    return rejoined(Index.sum(terms, sum(part.constant * stride for part, stride in scaled)))
 
 
-def _rejoined(index: Index) -> Index | None:
+def rejoined(index: Index) -> Index:
     """`x // n * n + x % n` is `x`."""
     factors = dict(index.terms)
     for atom, factor in index.terms:
         if isinstance(atom, Part) and atom.operator == "%":
             multiple = atom.of // atom.by * (atom.by * factor)
             if all(factors.get(a) == f for a, f in multiple.terms if isinstance(a, Part)):
-                return index - Index(((atom, factor),)) - multiple + atom.of * factor
-    return None
+                return rejoined(index - Index(((atom, factor),)) - multiple + atom.of * factor)
+    return index
 
 
 def unflatten(flat: Index, shape: Sequence[int]) -> tuple[Index, ...]:

@@ -10,8 +10,6 @@ import numpy as np
 from refcomp.ir import Builder, Graph, Node, Value, lookup, rewrite
 from refcomp.ir.bodies import enters_bodies, splice
 from refcomp.ir.errors import GraphError
-from refcomp.ir.sizes import Size
-from refcomp.ir.types import Shape
 from refcomp.ops.iota import IOTA
 from refcomp.ops.narrow import is_narrow, needs_widening
 from refcomp.ops.rules import lowest
@@ -21,7 +19,6 @@ from refcomp.tracing.tracer import Tracer, lift
 
 MOST_JOINED = 8  # a join tests each part for every element
 MOST_ROUNDS = 64
-MOST_STORED_POSITIONS = 1 << 16
 
 
 @enters_bodies
@@ -107,21 +104,12 @@ def find_position(builder: Builder, node: Node) -> Value | None:
     hit = builder.equal(x, builder.op(node.op.removeprefix("arg"), x, axes=axis, keepdims=True))
     if x.dtype.kind == "f":
         hit = builder.bitwise_or(hit, builder.not_equal(x, x))
-    positions = _count_up(builder, (x.shape[axis],) + (1,) * (x.ndim - 1 - axis))
-    return builder.min(builder.where(hit, positions, np.int64(x.type.capacity[axis])), **node.attrs)
-
-
-def _count_up(builder: Builder, shape: Shape) -> Value:
-    """0, 1, 2, ... A long count is the sum of a column of thousands and a row of units."""
-    count = shape[0]
-    if isinstance(count, Size):
-        return builder.reshape(builder.op(IOTA, shape=(count,)), shape=shape)
-    if count <= MOST_STORED_POSITIONS:
-        return builder.constant(np.arange(count, dtype=np.int64).reshape(shape))
-    units = np.arange(1024, dtype=np.int64)
-    table = builder.add(np.arange(0, count, len(units), dtype=np.int64)[:, None], units)
-    flat = builder.reshape(table, shape=(table.size,))
-    return builder.reshape(builder.slice(flat, start=(0,), step=(1,), shape=(count,)), shape=shape)
+    # A register holds twice as many int32 as int64.
+    beyond = np.array(x.type.capacity[axis], "i4" if x.type.capacity[axis] < 2**31 else "i8")
+    positions = builder.cast(builder.op(IOTA, shape=(x.shape[axis],)), dtype=beyond.dtype)
+    positions = builder.reshape(positions, shape=(x.shape[axis],) + (1,) * (x.ndim - 1 - axis))
+    first = builder.min(builder.where(hit, positions, beyond), **node.attrs)
+    return builder.cast(first, dtype="int64")
 
 
 def narrow_join(builder: Builder, node: Node) -> Value | None:

@@ -9,7 +9,7 @@ from refcomp.codegen.intrinsics.tiles import registers as registers
 from refcomp.codegen.intrinsics.vectors import vector_function
 
 MODULES: tuple[str, ...] = ("lanes", "mathematics", "arithmetic", "narrow", "vectors")
-MODULES += ("memory", "conditions", "tiles", "pipeline", "sorting")
+MODULES += ("shuffles", "memory", "conditions", "tiles", "pipeline", "sorting")
 
 
 def __getattr__(name: str) -> Any:

@@ -17,6 +17,7 @@ from numba.np.numpy_support import as_dtype, from_dtype
 
 from refcomp.codegen.intrinsics.arithmetic import converted
 from refcomp.codegen.intrinsics.lanes import BOOL, Lanes, assemble, call, element_type
+from refcomp.codegen.intrinsics.shuffles import MOST_STRIDE, joined, strided, transposed
 from refcomp.codegen.intrinsics.vectors import Vector
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
@@ -69,6 +70,13 @@ def _read(builder: Any, first: Any, result: Vector, stride: int, masks: Any = No
 
 def _read_piece(builder: Any, first: Any, dtype: Any, lanes: int, stride: int, mask: Any) -> Lanes:
     vector, align = ir.VectorType(element_type(dtype), lanes), dtype.itemsize
+
+    def whole(offset: int) -> Lanes:
+        return _read_piece(builder, builder.gep(first, [I64(offset)]), dtype, lanes, 1, None)
+
+    is_near = stride not in (0, 1) and abs(stride) <= MOST_STRIDE
+    if is_near and not mask and lanes >= 4 and lanes.bit_count() == 1:
+        return strided(whole, lanes, stride)
     if stride != 1 or lanes == 1:
         places = [builder.gep(first, [I64(n * stride)]) for n in range(lanes)]
         if mask:  # read a zero from somewhere harmless instead
@@ -137,6 +145,31 @@ def store(
 
 
 @literally
+def store_interleaved(
+    context: Any, base: Any, offset: Any, values: Any, lanes: Any, stride: Any
+) -> Any:
+    """As `store` for each of a tuple of vectors, at `offset`, `offset + 1` and so on."""
+    written, apart = Vector(_stored(values[0].element), number(lanes)), number(stride)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vectors = zip(values, cgutils.unpack_tuple(builder, args[2]), strict=True)
+        parts = [vector.take_apart(builder, value, written) for vector, value in vectors]
+        for (start, count, padded), *rows in zip(written.pieces, *parts, strict=True):
+            rows = [converted(row, written.element) for row in rows]
+            if apart == len(rows):  # there are no gaps, so all the runs are one
+                order = [n % apart * padded + n // apart for n in range(count * apart)]
+                runs = [joined(rows).pick(order)]
+            else:
+                runs = transposed(rows)[:count]
+            for n, run in enumerate(runs):
+                place = builder.gep(args[0], [builder.add(args[1], I64((start + n) * apart))])
+                _write_piece(builder, place, run)
+        return context.get_dummy_value()
+
+    return types.none(base, types.int64, values, lanes, stride), lower
+
+
+@literally
 def store_where(
     context: Any, mask: Any, base: Any, offset: Any, value: Any, lanes: Any, stride: Any
 ) -> Any:
@@ -148,13 +181,18 @@ def store_where(
         for (start, count, _), active, part in zip(written.pieces, masks, parts, strict=True):
             first = builder.gep(args[1], [builder.add(args[2], I64(start * apart))])
             part = converted(part, written.element).resized(count)
-            _write_piece(builder, first, part, apart, active)
+            _write_masked(builder, first, part, apart, active)
         return context.get_dummy_value()
 
     return types.none(mask, base, types.int64, value, lanes, stride), lower
 
 
-def _write_piece(builder: Any, first: Any, part: Lanes, stride: int, mask: Lanes) -> None:
+def _write_piece(builder: Any, first: Any, part: Lanes) -> None:
+    place = builder.bitcast(first, part.value.type.as_pointer())
+    builder.store(part.value, place, align=part.dtype.itemsize)
+
+
+def _write_masked(builder: Any, first: Any, part: Lanes, stride: int, mask: Lanes) -> None:
     align = part.dtype.itemsize
     if stride != 1 or part.count == 1:
         harmless = _stack(builder, part.value.type.element)

@@ -49,3 +49,13 @@ class Heuristics:
     """Elements of a row that is too long to keep whole in the cache."""
     dynamic_block_rows: int = 16
     """In a matmul's block, if threads must share rows whose number is not known."""
+    most_strip_rows: int = 32
+    """Rows that are read a strip at a time. With more, producers are computed whole."""
+    sweep: int = 4096
+    """Totals that a reduction down the columns keeps at once."""
+    swept_terms: int = 8
+    """The rows that it reads side by side."""
+    least_swept: int = 1 << 15
+    """Elements. A smaller array stays in the cache however it is read."""
+    few_rows: int = 8
+    """A product with no more rows reads a large operand once, so packing it cannot pay."""

@@ -13,9 +13,10 @@ from typing import Any
 
 from refcomp.ir.errors import ScheduleError
 from refcomp.loops.defaults.heuristics import Heuristics
-from refcomp.loops.defaults.memory_bound import MemoryBoundChoices, schedule_memory_bound
+from refcomp.loops.defaults.memory_bound import schedule_memory_bound
 from refcomp.loops.defaults.ordered import is_ordered, schedule_ordered
 from refcomp.loops.defaults.scheduler import Scheduler
+from refcomp.loops.defaults.strategies import MemoryBoundChoices
 from refcomp.loops.defaults.tiling import TileChoices, as_product, schedule_tiles
 from refcomp.loops.history import Choice
 from refcomp.loops.nest import Nest
@@ -52,7 +53,7 @@ def default_schedule(
         scheduler.record(place)
         if place and place.value:
             scheduler.nest = scheduler.nest.compute_at(name, place.value)
-        if product := as_product(scheduler.stage(name)):
+        if product := as_product(scheduler.stage(name), scheduler.heuristics):
             schedule_tiles(scheduler, product)
         elif is_ordered(scheduler.stage(name)):
             schedule_ordered(scheduler, scheduler.stage(name))
@@ -65,7 +66,7 @@ def _choose_place(scheduler: Scheduler, stage: Stage) -> Choice[str | None] | No
     """The innermost loop in which little of a producer is computed twice. None for other stages."""
     stages = scheduler.nest.stages
     runs_at_compile_time = all(load.buffer.is_constant for load in stage.loads)
-    if stage.inside or stage is stages[-1] or runs_at_compile_time:
+    if stage.inside or stage is stages[-1] or stage.name in scheduler.whole or runs_at_compile_time:
         return None
     if shares_memory(stages, stage):
         return Choice(stage.name, "place", None, "it is written in place")
@@ -91,7 +92,7 @@ def _sites_around_readers(scheduler: Scheduler, stage: Stage) -> list[str]:
         for reader, _ in readers(stages, stage.buffer)
     ]
     # A matmul is fast only on a whole block of rows.
-    offered = scheduler.block_sites if as_product(stage) else scheduler.sites
+    offered = scheduler.block_sites if as_product(stage, scheduler.heuristics) else scheduler.sites
     return [x.name for x in paths[0] if x.name in offered and all(x in path for path in paths)]
 
 

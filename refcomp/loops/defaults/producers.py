@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from refcomp.loops.stage import Stage, Stages, readers
+from refcomp.loops.stage import Inside, Stage, Stages, readers
+
+MOST_PARTS = 8
 
 
 def unplaced_producers(stages: Stages, stage: Stage) -> list[Stage]:
@@ -30,15 +32,22 @@ def shared_loops(stages: Stages, stage: Stage) -> list[str]:
     shared, any_producer_shares = set(moves_with), False
     for producer in unplaced_producers(stages, stage):
         loads = [load for _, load in readers(stages, producer.buffer)]
-        cuts = set()
+        cuts, joined = set(), joined_loops(producer)  # those stay whole, to be unrolled
         for loop, moving in moves_with.items():
             for axis, written in enumerate(producer.index):
-                if all(load.index[axis].names & moving for load in loads):
+                moves = all(load.index[axis].names & moving for load in loads)
+                if moves and joined.isdisjoint(written.names):
                     moving |= written.names
                     cuts.add(loop)
         if shared & cuts:  # a producer that shares nothing will be computed whole, beforehand
             shared, any_producer_shares = shared & cuts, True
     return [loop for loop in moves_with if any_producer_shares and loop in shared]
+
+
+def joined_loops(stage: Stage) -> set[str]:
+    """The short loops that alone decide which part of a join an element is in."""
+    tests = [c.names for x in stage.code if isinstance(x, Inside) for c in x.conditions]
+    return {x.name for x in stage.loops if x.extent <= MOST_PARTS and {x.name} in tests}
 
 
 def has_halo(stages: Stages, stage: Stage) -> bool:

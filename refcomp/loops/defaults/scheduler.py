@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 
 from refcomp.ir.integers import ceil_div
 from refcomp.loops.defaults.heuristics import Heuristics
-from refcomp.loops.defaults.producers import unplaced_producers
+from refcomp.loops.defaults.producers import shared_loops, unplaced_producers
 from refcomp.loops.history import Choice
-from refcomp.loops.index import Index, unflatten
+from refcomp.loops.index import Index, rejoined, unflatten
 from refcomp.loops.lengths import is_dynamic, without_quotient
 from refcomp.loops.nest import Nest
-from refcomp.loops.stage import Load, Number, Stage, find_loop, find_stage
+from refcomp.loops.stage import Load, Number, Stage, Stages, find_loop, find_stage
 from refcomp.loops.steps.storage import reads_of
 from refcomp.loops.target import Target
 
@@ -34,6 +34,8 @@ class Scheduler:
     """The choices that the caller has made, by `name` or by `stage.name`."""
     done: set[str] = field(default_factory=set)
     """The stages that have been scheduled."""
+    whole: set[str] = field(default_factory=set)
+    """The stages that were made for threads to share, and so go in no other's loop."""
     sites: set[str] = field(default_factory=set)
     """The loops that scheduled stages offer to their producers, to be computed in."""
     block_sites: set[str] = field(default_factory=set)
@@ -50,7 +52,13 @@ class Scheduler:
         return is_dynamic(find_loop(self.nest.stages, loop)[0], loop)
 
     def producers(self, stage: Stage) -> list[Stage]:
-        return unplaced_producers(self.nest.stages, stage)
+        return unplaced_producers(self._movable(stage), stage)
+
+    def shared_loops(self, stage: Stage) -> list[str]:
+        return shared_loops(self._movable(stage), stage)
+
+    def _movable(self, stage: Stage) -> Stages:
+        return tuple(x for x in self.nest.stages if x.name not in self.whole - {stage.name})
 
     # Choosing. Nothing here changes the nest.
 
@@ -146,7 +154,7 @@ class Scheduler:
         for load in trial.loads:
             accesses += [load.offset, *load.mask]
         accesses += [x.index for x in trial.code if isinstance(x, Number)]
-        accesses += [without_quotient(guard) for guard in trial.guards if guard.lengths]
+        accesses += [without_quotient(rejoined(guard)) for guard in trial.guards]
         return all(index.stride("") is not None for index in accesses)
 
     def parallelise(self, loops: Sequence[str]) -> list[str]:

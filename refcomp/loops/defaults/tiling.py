@@ -51,9 +51,9 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from refcomp.ir.integers import ceil_div, round_up
+from refcomp.loops.defaults.heuristics import Heuristics
 from refcomp.loops.defaults.micro_kernel import best_tile, registers_needed
 from refcomp.loops.defaults.operands import loads_behind, split_at_blocks
-from refcomp.loops.defaults.producers import shared_loops
 from refcomp.loops.defaults.scheduler import Scheduler, distance, reduction_loops, spatial_loops
 from refcomp.loops.history import Choice
 from refcomp.loops.index import Part
@@ -94,7 +94,7 @@ class TileChoices:
     peel: Choice[bool]
 
 
-def as_product(stage: Stage) -> Product | None:
+def as_product(stage: Stage, heuristics: Heuristics) -> Product | None:
     """The stage as a product, if it is one that tiling pays for."""
     spatial = spatial_loops(stage)
     reduction = stage.reduction
@@ -108,8 +108,10 @@ def as_product(stage: Stage) -> Product | None:
     # The panel moves with the column. If both do, a constant is the better one to pack.
     operands.sort(key=lambda loads: (column in loads[0].names, loads[0].buffer.is_constant))
     (broadcast, *_), (panel, *scales) = operands
-    reused = any(loop not in panel.names for loop in spatial)
-    if not reused and not panel.buffer.is_constant:
+    uses = math.prod(x.extent for x in stage.loops if x.name not in panel.names)
+    elements = math.prod(x.extent for x in stage.loops if x.reduces or x.name == column)
+    is_large = elements >= heuristics.least_swept
+    if not panel.buffer.is_constant and uses <= (heuristics.few_rows if is_large else 1):
         return None  # such as a matrix times a vector, which memory limits
     batch = [loop for loop in others if loop in panel.names]
     rows = [loop for loop in others if loop not in panel.names]
@@ -265,7 +267,7 @@ def _choose_prefetch(
 def _hosts_producers(scheduler: Scheduler, stage: Stage) -> bool:
     """Whether each block of rows first computes its own operand, such as attention's scores."""
     reduces = any(producer.reduction for producer in scheduler.producers(stage))
-    return reduces and bool(shared_loops(scheduler.nest.stages, stage))
+    return reduces and bool(scheduler.shared_loops(stage))
 
 
 # Applying

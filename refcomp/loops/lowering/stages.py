@@ -33,6 +33,7 @@ from refcomp.loops.stage import (
     readers,
     with_stage,
 )
+from refcomp.ops.iota import IOTA
 from refcomp.ops.view import is_free
 from refcomp.passes import decompose, eliminate_dead_code
 from refcomp.passes.fusion import with_computed_outputs
@@ -90,7 +91,7 @@ def _choose_stages(graph: Graph, required: Collection[Node]) -> list[Node]:
     staged, unpacks = [], unpacking(graph)
     for node in reversed(graph.nodes):
         value, family = node.result, lookup(node.op).family
-        is_cheap = is_free(node) or node in unpacks
+        is_cheap = is_free(node) or node in unpacks or _only_counts(graph, node)
         wasteful = not is_cheap and (len(ways[value]) > 1 or value in repeated)
         unsafe = can_fail(node) and value in masked  # it would check elements that do not exist
         stored = node.op in TERMS or family == "update" or value in graph.outputs
@@ -109,6 +110,12 @@ def _choose_stages(graph: Graph, required: Collection[Node]) -> list[Node]:
             if family == "join" or value in masked:
                 masked.add(operand)
     return staged[::-1]
+
+
+def _only_counts(graph: Graph, node: Node) -> bool:
+    """Positions come from the loops' own variables, for less than it costs to load them."""
+    source = graph.producers.get(node.operands[0]) if node.op == "cast" else node
+    return source is not None and source.op == IOTA
 
 
 def _stage(graph: Graph, node: Node, buffers: dict[Value, Buffer], names: Names) -> Stage:

@@ -12,7 +12,7 @@ from typing import Any
 
 from refcomp.ir.errors import ScheduleError
 from refcomp.ir.integers import ceil_div
-from refcomp.loops.index import Index, unflatten, within
+from refcomp.loops.index import Index, rejoined, unflatten, within
 from refcomp.loops.lengths import without_quotient
 from refcomp.loops.stage import Loop, Stage, Stages, find_loop, names_in, with_stage
 
@@ -68,7 +68,7 @@ def fuse(stages: Stages, fused: Sequence[str], name: str | None) -> Stages:
         )
     values = dict(zip(fused, unflatten(new.var, extents), strict=True))
     return tuple(
-        replace(each, guards=tuple(map(without_quotient, each.guards)))
+        replace(each, guards=tuple(without_quotient(rejoined(guard)) for guard in each.guards))
         for each in _exchange(stages, loops, [new], values)
     )
 

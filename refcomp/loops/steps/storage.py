@@ -172,7 +172,7 @@ def rfactor(stages: Stages, name: str) -> Stages:
     if reduction is None or not loop.reduces:
         raise ScheduleError(f"cannot rfactor {name}: it is not a reduction loop")
     type_ = TensorType((*stage.buffer.type.shape, loop.extent), reduction.dtype)
-    order = (*stage.buffer.order, type_.ndim - 1)
+    order = (type_.ndim - 1, *stage.buffer.order)  # each piece's totals lie together
     buffer = Buffer(names.fresh(f"{stage.name}_partial"), type_, order)
     total = names.fresh(f"{buffer.name}_v")
     partial = replace(
