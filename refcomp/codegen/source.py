@@ -166,8 +166,14 @@ class _Writer:
     def first_of(self, cases: Sequence[Any]) -> None:
         first, *others = (self.test(case.conditions) or "True" for case in cases[:-1])
         headers = [f"if {first}", *(f"elif {test}" for test in others), "else"]
-        for header, case in zip(headers, cases, strict=True):
-            self.nested(header, case.body)
+        written = []  # a case may add lines to this block, and they must come before the `if`
+        for case in cases:
+            self.scopes.append(_Scope())
+            self.block(case.body)
+            written.append(self.scopes.pop())
+        for header, scope in zip(headers, written, strict=True):
+            self.scopes.append(scope)
+            self.close(header)
 
     def interleaved(self, vectors: Sequence[Any]) -> None:
         self.vector, run = vectors[0].loop, [vector.body[0] for vector in vectors]
