@@ -31,7 +31,7 @@ from refcomp.loops import Nest, Target, default_schedule
 from refcomp.loops.lowering import lower_kernel
 from refcomp.loops.lowering.updates import keeping_inputs
 from refcomp.loops.steps import mark
-from refcomp.passes import DEFAULT, Pass, decompose
+from refcomp.passes import DEFAULT, FAST_MATH, Pass, decompose
 from refcomp.passes import fuse as fuse_kernels
 from refcomp.passes.control import lower_control
 from refcomp.passes.in_place import Writes, make_overwrites_safe, positions_of_writes
@@ -77,6 +77,7 @@ def compile(
     stages: Mapping[str, Callable[..., Any]] | None = None,
     hook: Hook | None = None,
     writes: Mapping[str, str] | None = None,
+    fast_math: bool = False,
 ) -> Program:
     """Compile a graph, or a nest that is already scheduled.
 
@@ -98,6 +99,7 @@ def compile(
         hook: Called as `hook(stage, result)` after each stage, and after each function compiles.
         writes: From an output's name to an input's. That output is written into the caller's
             array, in place.
+        fast_math: Also run the rewrites of `rc.passes.FAST_MATH`, which round differently.
     """
     from refcomp.codegen.host import host_target, thread_count  # numba takes a while to import
     from refcomp.codegen.kernels import generate
@@ -124,7 +126,8 @@ def compile(
         layouts = layout_.infer(graph.graph, "none")
         kernels, nests = _around(keeping_inputs(graph))
     else:
-        options = layout, fuse, passes or (), pins or {}, stage, tell
+        passes = (*(passes or ()), *(FAST_MATH if fast_math else ()))
+        options = layout, fuse, passes, pins or {}, stage, tell
         kernels, layouts = to_kernels(graph, *options, positions_of_writes(graph, writes or {}))
         nests = {x.name: stage["lower"](x.attrs["body"]) for x in straightened(kernels).nodes}
         tell("lower", nests)

@@ -7,6 +7,7 @@ from refcomp.ir import Graph
 from refcomp.passes.cse import eliminate_common_subexpressions
 from refcomp.passes.dce import eliminate_dead_code
 from refcomp.passes.decompose import decompose
+from refcomp.passes.fast_math import FAST_MATH
 from refcomp.passes.fold import fold_constants
 from refcomp.passes.fusion import fuse
 from refcomp.passes.quantize import Quantization, quantize, quantize_weights
@@ -25,6 +26,7 @@ DEFAULT: tuple[Pass, ...] = (
 
 __all__ = [
     "DEFAULT",
+    "FAST_MATH",
     "Pass",
     "Quantization",
     "decompose",

@@ -25,7 +25,7 @@ from refcomp.ops.view import is_free
 from refcomp.passes.in_place import Deadlines
 from refcomp.passes.weights import unpacking
 
-MOST_OPS = 64  # compile time grows with a kernel's statements, and the gain does not
+MOST_OPS = 64  # but for views; compile time grows with a kernel's statements, and the gain does not
 HEAVY = ("contraction", "window", "scan", "sort")
 
 
@@ -42,7 +42,9 @@ class Read(Flag):
 class Group:
     reason: str
     nodes: list[Node] = field(default_factory=list)  # the result first
+    ops: int = 0  # its nodes that are not views
     heavy: Node | None = None
+    join: Node | None = None
     reduction: Node | None = None
     scores: Node | None = None  # of an attention: the first matmul
 
@@ -58,7 +60,7 @@ def fuse(graph: Graph, enabled: bool = True, *, attention: bool = True) -> Graph
     With `attention=False`, the two matmuls of an attention are never put in one kernel.
     """
     graph = with_computed_outputs(graph)
-    outputs, epilogues = set(graph.outputs), _epilogue_ends(graph)
+    outputs, epilogues = set(graph.outputs), epilogue_ends(graph)
     readers: dict[Value, dict[Group, Read]] = defaultdict(dict)
     groups, deadlines, unpacks = [], Deadlines(graph), unpacking(graph)
     for node in reversed(graph.nodes):
@@ -89,10 +91,10 @@ def boundary(node: Node, readers: dict[Group, Read], follows: Node | None) -> st
     """
     family = lookup(node.op).family
     (group, read), *others = readers.items()
-    if any(len(reader.nodes) >= MOST_OPS for reader in readers):
-        return f"the kernel that reads it is full, at {MOST_OPS} ops"
-    if is_free(node):
+    if is_free(node) and all(len(reader.nodes) < 4 * MOST_OPS for reader in readers):
         return None
+    if is_free(node) or any(reader.ops >= MOST_OPS for reader in readers):
+        return f"the kernel that reads it is full, at {MOST_OPS} ops"
     if node.op in STORED:
         return f"it must be stored in the order {node.attrs['order']}"
     if others:
@@ -105,6 +107,8 @@ def boundary(node: Node, readers: dict[Group, Read], follows: Node | None) -> st
         return f"{group.name} uses only part of it, but every index must be checked"
     if family in (*HEAVY, "reduce") and group.heavy and not (family == "reduce" and group.scores):
         return f"the loops of {group.name} are already shaped for its {group.heavy.op}"
+    if family in HEAVY and group.join and group.ops > MOST_OPS // 4:
+        return f"{group.name} has much to join, for which a {node.op}'s loops would not suit"
     if family in HEAVY and (read or group.reduction):
         return f"{group.name} does not use it element by element, so cannot be its epilogue"
     if follows and follows is not group.scores and (read or group.reduction):
@@ -114,7 +118,7 @@ def boundary(node: Node, readers: dict[Group, Read], follows: Node | None) -> st
     return None
 
 
-def _epilogue_ends(graph: Graph) -> dict[Node, Node]:
+def epilogue_ends(graph: Graph) -> dict[Node, Node]:
     """From each heavy node, follow elementwise users to the last one that all paths go through."""
     position = {node: n for n, node in enumerate(graph.nodes)}
     ends = {}
@@ -142,7 +146,10 @@ def _rows(reduction: Node) -> object:
 def _join(graph: Graph, group: Group, node: Node, attention: bool) -> None:
     group.nodes.append(node)
     family = lookup(node.op).family
-    if family == "reduce":
+    group.ops += family != "view"
+    if node.op == "concatenate":
+        group.join = node
+    elif family == "reduce":
         group.reduction = node
     elif family in HEAVY and not group.heavy:
         group.heavy, group.scores = node, _scores(graph, node) if attention else None

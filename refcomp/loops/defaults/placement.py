@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from refcomp.ir.errors import ScheduleError
 from refcomp.loops.defaults.heuristics import Heuristics
@@ -62,8 +62,14 @@ def default_schedule(
     return scheduler.nest
 
 
+class _Site(NamedTuple):
+    loop: str
+    per_visit: int  # elements of the producer
+    computed: int  # in all the visits
+
+
 def _choose_place(scheduler: Scheduler, stage: Stage) -> Choice[str | None] | None:
-    """The innermost loop in which little of a producer is computed twice. None for other stages."""
+    """The innermost loop in which least of a producer is computed twice. None for other stages."""
     stages = scheduler.nest.stages
     runs_at_compile_time = all(load.buffer.is_constant for load in stage.loads)
     if stage.inside or stage is stages[-1] or stage.name in scheduler.whole or runs_at_compile_time:
@@ -73,13 +79,19 @@ def _choose_place(scheduler: Scheduler, stage: Stage) -> Choice[str | None] | No
     size = stage.buffer.type.size
     # A stage that checks indices must check them all, even those whose elements nobody reads.
     least = size if any(isinstance(instruction, Check) for instruction in stage.code) else 0
+    options: list[_Site] = []
     for site in reversed(_sites_around_readers(scheduler, stage)):
         visits = math.prod(loop.extent for loop in loops_down_to(stages, site))
         per_visit = math.prod(interval.size for interval in region(stages, stage.buffer, site))
+        fits = per_visit * stage.buffer.type.dtype.itemsize <= scheduler.target.l2_bytes // 4
+        is_better = not options or (fits and visits * per_visit < options[-1].computed)
         affordable = least <= visits * per_visit <= scheduler.heuristics.most_recomputed * size
-        if affordable and _is_legal(scheduler.nest, stage, site):
-            reason = f"each iteration computes just the {per_visit:,} of {size:,} elements it needs"
-            return scheduler.choose(stage, "place", site, reason, among=[None])
+        if is_better and affordable and _is_legal(scheduler.nest, stage, site):
+            options.append(_Site(site, per_visit, visits * per_visit))
+    if options:
+        site, per_visit, _ = options[-1]
+        reason = f"each iteration computes just the {per_visit:,} of {size:,} elements it needs"
+        return scheduler.choose(stage, "place", site, reason, among=[None])
     reason = "no loop around its readers needs only a part of it, so it is computed whole"
     return Choice(stage.name, "place", None, reason)
 

@@ -14,8 +14,8 @@ import numpy as np
 from refcomp.ir import Graph, Node, Value, lookup
 from refcomp.ir.names import Names, identifier
 from refcomp.ir.sizes import Size, capacity
-from refcomp.ir.types import DType, inverse, row_major, strides_of
-from refcomp.loops.index import Index, flatten, unflatten, within
+from refcomp.ir.types import DType, inverse
+from refcomp.loops.index import Index, within
 from refcomp.loops.lengths import as_index
 from refcomp.loops.lowering.reshapes import reshaped_index
 from refcomp.loops.stage import (
@@ -109,11 +109,8 @@ def _view(body: Body, node: Node, index: Position, mask: Mask) -> str:
         case "slice":
             along = zip(index, node.attrs["start"], node.attrs["step"], strict=True)
             source = tuple(part * step + as_index(start) for part, start, step in along)
-        case _ if node.sizes:
-            source = reshaped_index(body, index, node.result.type, x.type)
         case _:
-            strides = strides_of(node.result.shape, row_major(len(index)))
-            source = unflatten(flatten(index, strides), x.shape)
+            source = reshaped_index(body, index, node.result.type, x.type)
     return body.element(x, source, mask)
 
 
@@ -133,6 +130,7 @@ def _join(body: Body, node: Node, index: Position, mask: Mask) -> str:
         along = zip(source, part.shape, node.result.shape, strict=True)
         cut = [(i, n) for i, n, whole in along if isinstance(n, int) or n != whole]
         inside = tuple(c for i, n in cut for c in within(i, 0, as_index(n)))
+        source = broadcast_index(part, source)  # in a part of one row, it can only be that row
         value = body.element(part, source, mask + inside)
         if result and inside:
             chosen = body.add(Inside, "inside", inside)

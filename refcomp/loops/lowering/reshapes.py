@@ -1,8 +1,9 @@
-"""Reshaping dynamic axes. Memory is laid out for the capacity, so a short axis leaves gaps.
+"""A reshape's index: flatten the axes that merge or split, and unflatten them to the other shape.
 
-Most reshapes do not mind. If only the outermost of the axes that merge or split is dynamic, as from
-`[n, 12, 32]` to `[n, 384]`, the index arithmetic is the usual one.
+From `[6, 12, 32]` to `[6, 384]`, element `[i, j]` comes from `[i, j // 32, j % 32]`.
 
+The rest is for dynamic axes, and a first reading can skip it. Memory is laid out for the capacity,
+so a short axis leaves gaps. That matters only if it is not the outermost of those that merge.
 From `[4, n]` to `[4*n]`, element `i` is at `[i // n, i % n]`. An `Index` divides only by constants,
 so this is worked out as data, and looked up as a gather's index is.
 """
