@@ -25,7 +25,7 @@ from refcomp import nn
 from refcomp.bench.contenders import as_arrays, resident_bytes
 from refcomp.bench.suite import PAUSE_SECONDS, TOLERANCE, Disagreement, relative_error
 from refcomp.bench.timing import alternating_seconds
-from refcomp.bench.zoo.catalogue import DECODE_STEP, SEGMENTS, Model
+from refcomp.bench.zoo.catalogue import DECODE_STEP, PUBLISHED_MINILM, SEGMENTS, Model
 from refcomp.codegen.host import thread_count
 from refcomp.compiler import compile
 from refcomp.extras import require_extra
@@ -77,7 +77,9 @@ class Job(NamedTuple):
 
 
 JOBS = {
-    "sentences": Job(Model("minilm"), dict.fromkeys(SEGMENTS, (1, TOKENS)), _embed, 200, 200),
+    "sentences": Job(
+        Model(PUBLISHED_MINILM), dict.fromkeys(SEGMENTS, (1, TOKENS)), _embed, 200, 200
+    ),
     "decoding": Job(
         Model(DECODE_STEP),
         {"attention_mask": (1, PAST + 1), **dict.fromkeys(_PARTS, (1, 12, PAST, 64))},

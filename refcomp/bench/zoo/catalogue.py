@@ -19,7 +19,8 @@ from refcomp.ir.types import Array, Shape
 @dataclass(frozen=True)
 class Entry:
     title: str
-    inputs: Mapping[str, tuple[Shape, Shape]]  # each one's real shape, and the small model's
+    inputs: Mapping[str, tuple[Shape, Shape | None]]
+    """Each one's real shape, and its shape in the small model, if that has the input."""
 
 
 TOKENS = (1, 128), (2, 7)
@@ -50,8 +51,30 @@ NARROWED = {
     "minilm_float16": narrowing.float16,
     "minilm_int4": narrowing.int4,
 }
-_ENTRIES = {**MODELS, "minilm": Entry("MiniLM", SEGMENTS)}  # what the narrow ones are made from
-DECODE_STEP = "distilgpt2_step"  # it has a file, but no fixed shapes
+PUBLISHED_MINILM = "minilm_published"  # its publisher's own file, whose shapes are dynamic
+DECODE_STEP = "distilgpt2_step"  # from the default exporter, its file takes a past of any length
+PAST = 128  # tokens before the step's own
+IMAGE = {"image": ((1, 3, 224, 224), (1, 3, 32, 32))}
+STEP = {
+    "input_ids": ((1, 1), (1, 1)),
+    "attention_mask": ((1, PAST + 1), (1, 6)),
+    **{
+        f"past_{part}_{layer}": ((1, 12, PAST, 64), (1, 4, 5, 8) if layer == 0 else None)
+        for layer in range(6)
+        for part in ("key", "value")
+    },
+}
+# The models that `refcomp bench --models` times, each from both of PyTorch's exporters.
+TIMED = {
+    "resnet18": Entry("ResNet-18", IMAGE),
+    "resnet50": Entry("ResNet-50", IMAGE),
+    "mobilenet_v2": Entry("MobileNetV2", IMAGE),
+    "minilm": Entry("MiniLM", SEGMENTS),
+    "vit_base": Entry("ViT-base", IMAGE),
+    "whisper_encoder": MODELS["whisper_encoder"],
+    DECODE_STEP: Entry("distilgpt2's decode step", STEP),
+}
+_ENTRIES = {**MODELS, **TIMED, PUBLISHED_MINILM: TIMED["minilm"]}
 
 
 @dataclass(frozen=True)
@@ -60,18 +83,21 @@ class Model:
 
     name: str
     small: bool = False
+    legacy: bool = False
+    """From PyTorch's older exporter, which `dynamo=False` selects."""
 
     def __str__(self) -> str:
-        return self.name
+        return f"{self.name}_legacy" if self.legacy else self.name
 
     @property
     def shapes(self) -> dict[str, Shape]:
-        return {name: both[self.small] for name, both in _ENTRIES[self.name].inputs.items()}
+        inputs = _ENTRIES[self.name].inputs
+        return {name: shape for name, both in inputs.items() if (shape := both[self.small])}
 
     @property
     def original(self) -> Model:
         """The float32 model that a narrow one was made from. A float32 one is its own."""
-        return Model("minilm", self.small) if self.name in NARROWED else self
+        return Model(PUBLISHED_MINILM, self.small) if self.name in NARROWED else self
 
     def inputs(self) -> dict[str, Array]:
         rng = np.random.default_rng(0)
@@ -79,6 +105,8 @@ class Model:
         def drawn(name: str, shape: Shape) -> Array:
             if name == "input_ids":
                 return rng.integers(*((2, 100) if self.small else (1000, 30000)), shape)
+            if name == "attention_mask" and self.name == DECODE_STEP:
+                return np.ones(shape, np.int64)
             if name == "attention_mask":  # the last quarter is padding
                 return np.tile(np.arange(shape[1]) < 0.75 * shape[1], (shape[0], 1)).astype("i8")
             if name == "token_type_ids":
@@ -88,9 +116,9 @@ class Model:
         return {name: drawn(name, shape) for name, shape in self.shapes.items()}
 
     def onnx_file(self) -> Path:
-        if not self.small and self.name in ("minilm", "minilm_int8"):
+        if not self.small and self.name in (PUBLISHED_MINILM, "minilm_int8"):
             return pretrained.minilm_path(quantized=self.name == "minilm_int8")
-        home = cache_folder() / "models" / (f"{self.name}_small" if self.small else self.name)
+        home = cache_folder() / "models" / (f"{self}_small" if self.small else str(self))
         path = home / f"{self.name}.onnx"
         if not path.exists():
             home.mkdir(parents=True, exist_ok=True)
@@ -108,12 +136,15 @@ class Model:
         from refcomp.bench.zoo import decoding, modules  # PyTorch takes a while to import
         from refcomp.bench.zoo.networks import torch
 
-        if self.name == DECODE_STEP:
-            decoding.export(self.small, path)
-            return
+        examples = tuple(map(torch.from_numpy, self.inputs().values()))
+        options = {"input_names": [*self.shapes], "dynamo": not self.legacy, "verbose": False}
         with torch.random.fork_rng():
             torch.manual_seed(0)
-            module = getattr(modules, self.name)(self.small).eval()
-        examples = tuple(map(torch.from_numpy, self.inputs().values()))
+            if self.name == DECODE_STEP:
+                module = decoding.DecodeStep(modules.distilgpt2(self.small).model)
+                options |= decoding.export_options(module, [*self.shapes], self.legacy)
+            else:
+                name = "minilm" if self.name == PUBLISHED_MINILM else self.name
+                module = getattr(modules, name)(self.small)
         with torch.no_grad():  # otherwise the exporter trips over the strides of T5's attention
-            torch.onnx.export(module, examples, path, input_names=[*self.shapes], verbose=False)
+            torch.onnx.export(module.eval(), examples, path, **options)

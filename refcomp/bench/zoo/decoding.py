@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 from refcomp.bench.zoo import modules
@@ -16,27 +15,17 @@ class DecodeStep(Module):
         super().__init__()
         self.model = model
 
-    def forward(self, input_ids: Any, attention_mask: Any, past: list[Any]) -> Any:
+    def forward(self, input_ids: Any, attention_mask: Any, *past: Any) -> Any:
         cache = modules.transformers.DynamicCache(zip(past[::2], past[1::2], strict=True))
         results = self.model(input_ids, attention_mask=attention_mask, past_key_values=cache)
         return results.logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
 
 
-def export(small: bool, path: Path) -> None:
-    """With PyTorch's default exporter. The past is dynamic, and the mask is one longer."""
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        model = modules.distilgpt2(small).model
-    config, length = model.config, torch.export.Dim("past", max=model.config.n_positions - 1)
-    parts = [f"{part}_{n}" for n in range(config.n_layer) for part in ("key", "value")]
-    past = [torch.zeros(1, config.n_head, 5, config.n_embd // config.n_head) for _ in parts]
-    with torch.no_grad():
-        torch.onnx.export(
-            DecodeStep(model).eval(),
-            (torch.ones(1, 1, dtype=torch.int64), torch.ones(1, 6, dtype=torch.int64), past),
-            path,
-            input_names=["input_ids", "attention_mask", *(f"past_{x}" for x in parts)],
-            output_names=["logits", *(f"present_{x}" for x in parts)],
-            dynamic_shapes=({}, {1: length + 1}, [{2: length} for _ in parts]),
-            verbose=False,
-        )
+def export_options(step: DecodeStep, inputs: list[str], legacy: bool) -> dict[str, Any]:
+    """With PyTorch's default exporter, the past is dynamic, and the mask is one longer."""
+    pasts = inputs[2:]
+    named = {"output_names": ["logits", *(name.replace("past", "present") for name in pasts)]}
+    if legacy:
+        return named
+    length = torch.export.Dim("past", max=step.model.config.n_positions - 1)
+    return {**named, "dynamic_shapes": ({}, {1: length + 1}, tuple({2: length} for _ in pasts))}

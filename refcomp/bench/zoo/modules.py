@@ -91,6 +91,36 @@ def detr(small: bool) -> Any:
     return Outputs(model, ["pixel_values"], ["logits", "pred_boxes"])
 
 
+def _resnet(repository: str, small: bool, block: str) -> Any:
+    settings = {"embedding_size": 8, "hidden_sizes": [16, 32], "depths": [1, 1]}
+    model = _model("ResNetForImageClassification", repository, small, **settings, layer_type=block)
+    return Outputs(model, ["pixel_values"], ["logits"])
+
+
+def resnet18(small: bool) -> Any:
+    return _resnet("microsoft/resnet-18", small, "basic")
+
+
+def resnet50(small: bool) -> Any:
+    return _resnet("microsoft/resnet-50", small, "bottleneck")
+
+
+def mobilenet_v2(small: bool) -> Any:
+    """With random weights, and padded as torchvision pads it."""
+    width = 0.1 if small else 1.0
+    config = transformers.MobileNetV2Config(
+        depth_multiplier=width, num_labels=1000, tf_padding=False
+    )
+    model = transformers.MobileNetV2ForImageClassification(config)
+    return calibrated(Outputs(model, ["pixel_values"], ["logits"]), 224)
+
+
+def vit_base(small: bool) -> Any:
+    settings = {**SMALL, "image_size": 32, "intermediate_size": 48, "initializer_range": 0.2}
+    model = _model("ViTForImageClassification", "google/vit-base-patch16-224", small, **settings)
+    return Outputs(model, ["pixel_values"], ["logits"])
+
+
 def unet(small: bool) -> Any:
     return calibrated(UNet(4, depth=2) if small else UNet(32, depth=4), 64)
 
@@ -110,7 +140,6 @@ def gru(small: bool) -> Any:
 
 
 def minilm(small: bool) -> Any:
-    """The large one is exported only by its publisher: see `pretrained.minilm_path`."""
     repository = "sentence-transformers/all-MiniLM-L6-v2"
     model = _model("BertModel", repository, small, **SMALL_TEXT, intermediate_size=64)
     return Outputs(model, [*TEXT, "token_type_ids"], STATES)
