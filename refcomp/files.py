@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from refcomp.disk import PathLike, read_text, write_atomically
 from refcomp.extras import TORCH_ADVICE, is_torch_module
@@ -30,12 +30,12 @@ LOADED_SUFFIXES = (*SUFFIXES, *OTHER_ONNX_SUFFIXES)
 
 def load(
     path: PathLike | ModelProto,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Mapping[str, Sequence[Any]] | None = None,
     orders: Mapping[str, Sequence[int]] | None = None,
 ) -> Graph:
     """Read an `.onnx`, `.rc` or `.json` file, one in ONNX's text forms, or an `onnx.ModelProto`.
 
-    Both mappings go from input names: `shapes` fixes an ONNX model's symbolic dimensions, and
+    Both mappings go from input names: `shapes` sets an ONNX model's symbolic dimensions, and
     `orders` says how inputs will lie in memory. An ONNX input that has a default value
     stays a constant, unless `shapes` names it.
     """
@@ -53,7 +53,7 @@ def load(
     return replace(graph, orders={**graph.orders, **given})
 
 
-def require_shapes(graph: Graph, shapes: Mapping[str, Sequence[int]], place: str) -> None:
+def require_shapes(graph: Graph, shapes: Mapping[str, Sequence[Any]], place: str) -> None:
     inputs = {value.name: value for value in graph.inputs}
     _require_inputs(shapes, inputs, place)
     for name, shape in shapes.items():
@@ -84,7 +84,7 @@ def save(graph: Graph, path: PathLike) -> None:
         write_atomically(path, str(graph) if suffix == ".rc" else to_json(graph))
 
 
-def _read(path: PathLike, shapes: Mapping[str, Sequence[int]]) -> Graph:
+def _read(path: PathLike, shapes: Mapping[str, Sequence[Any]]) -> Graph:
     suffix = _suffix(path, LOADED_SUFFIXES)
     if suffix == ".rc":
         return parse(read_text(path), str(path))
@@ -95,7 +95,7 @@ def _read(path: PathLike, shapes: Mapping[str, Sequence[int]]) -> Graph:
     return load_onnx(path, shapes)
 
 
-def _import(model: object, shapes: Mapping[str, Sequence[int]]) -> Graph:
+def _import(model: object, shapes: Mapping[str, Sequence[Any]]) -> Graph:
     from onnx import ModelProto
 
     from refcomp.onnx import import_model

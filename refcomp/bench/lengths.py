@@ -70,7 +70,7 @@ class Job(NamedTuple):
     """A series of calls to one model, whose inputs differ in length."""
 
     model: Model
-    shapes: Mapping[str, Shape]
+    shapes: Mapping[str, Sequence[Any]]
     series: Callable[[Run], Iterator[Array]]
     calls: int
     calls_in_row: int  # of the table

@@ -11,7 +11,7 @@ import numpy as np
 
 from refcomp.ir import Graph
 from refcomp.ir.lengths import require_solvable, solving_order
-from refcomp.ir.sizes import Dim, Size
+from refcomp.ir.sizes import Dim, Product, Size
 from refcomp.onnx.writer import Tensor, Writer, apply
 
 
@@ -45,14 +45,13 @@ class Sizes:
     def _sum(self, size: Any) -> Tensor:
         if not isinstance(size, Size):
             return self._writer.constant(size, np.int64)
-        terms = [
-            [
-                *map(self._factor, product),
-                *([self(multiple)] if multiple != 1 or not product else []),
-            ]
-            for product, multiple in size.terms.items()
-        ]
-        return functools.reduce(operator.add, (functools.reduce(operator.mul, x) for x in terms))
+        return functools.reduce(operator.add, (self._term(*term) for term in size.terms.items()))
+
+    def _term(self, product: Product, multiple: int) -> Tensor:
+        factors = [self._factor(factor) for factor in product]
+        if multiple != 1 or not product:
+            factors.append(self(multiple))
+        return functools.reduce(operator.mul, factors)
 
     def _factor(self, factor: Any) -> Tensor:
         """A dimension, a `min` or a quotient. Nothing that is divided is negative."""
@@ -60,4 +59,4 @@ class Sizes:
             return self._written[factor]
         if isinstance(factor.of, tuple):
             return apply("Min", *map(self, factor.of))
-        return self(factor.of) / factor.by
+        return apply("Div", self(factor.of), factor.by)

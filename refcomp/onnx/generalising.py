@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 import onnx
 
@@ -23,12 +23,9 @@ class Generaliser:
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model, self._symbols = model, Symbols(model)
-        self._refused: dict[Hashable, str] = {}
-
-    @property
-    def obstacle(self) -> str:
-        """Why a dimension last had to be fixed, if one has."""
-        return next(reversed(self._refused.values()), "")
+        self._refused: dict[Hashable, str] = {}  # each choice, with the import's message
+        self.obstacle = ""
+        """Why the latest graph could not have all its dimensions, if that is so."""
 
     def graph_for(self, arrays: Mapping[str, Array], values: Mapping[str, Array]) -> Graph:
         """A graph that takes `arrays`. The inputs in `values` become constants."""
@@ -37,7 +34,7 @@ class Generaliser:
         refused = dict(self._refused)
 
         def attempt(guess: Guess, dynamic: Sequence[str]) -> Graph | None:
-            if (choice := (*guess.sizes.items(), *dynamic)) in refused:
+            if (choice := _choice(guess, dynamic)) in refused:
                 return None
             general = self._symbols.shapes(guess, arrays, dynamic)
             try:
@@ -49,11 +46,16 @@ class Generaliser:
                 return None
             return graph if takes(graph)(shapes) else None
 
-        graph = _most_dynamic(self._symbols.guesses(shapes), attempt)
+        graph = _most_dynamic(guesses := self._symbols.guesses(shapes), attempt)
         if graph is None:
             graph = import_model(self._model, shapes | constants, values=values)
         self._refused = refused  # only now is it clear that the call was not at fault
+        self.obstacle = "".join(refused.get(_choice(x, x.lengths), "") for x in guesses[-1:])
         return graph
+
+
+def _choice(guess: Guess, dynamic: Iterable[str]) -> Hashable:
+    return *guess.sizes.items(), *dynamic
 
 
 def _most_dynamic(

@@ -23,8 +23,8 @@ from refcomp.onnx.tensors import DataFolder, dtype_of
 from refcomp.tracing.tracer import Tracer
 
 
-def load_onnx(path: PathLike, shapes: Mapping[str, Sequence[int]] | None = None) -> Graph:
-    """Read an ONNX file, binary or text. `shapes` fixes symbolic dimensions, by input name."""
+def load_onnx(path: PathLike, shapes: Mapping[str, Sequence[Any]] | None = None) -> Graph:
+    """Read an ONNX file, binary or text. `shapes` sets symbolic dimensions, by input name."""
     with open_model(path) as (model, tickets), blaming(str(path)):
         folder = DataFolder.of(Path(path), tickets)
         return _import(model, shapes or {}, Path(path).stem, folder, {})
@@ -32,7 +32,7 @@ def load_onnx(path: PathLike, shapes: Mapping[str, Sequence[int]] | None = None)
 
 def import_model(
     model: onnx.ModelProto,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Mapping[str, Sequence[Any]] | None = None,
     name: str = "main",
     folder: Path | None = None,
     values: Mapping[str, Array] | None = None,
@@ -47,7 +47,7 @@ def import_model(
 
 def _import(
     model: onnx.ModelProto,
-    shapes: Mapping[str, Sequence[int]],
+    shapes: Mapping[str, Sequence[Any]],
     name: str,
     folder: DataFolder | None,
     values: Mapping[str, Array],
@@ -124,7 +124,7 @@ def _require_text(graph: onnx.GraphProto) -> None:
 
 
 def _input_types(
-    inputs: Sequence[onnx.ValueInfoProto], shapes: Mapping[str, Sequence[int]]
+    inputs: Sequence[onnx.ValueInfoProto], shapes: Mapping[str, Sequence[Any]]
 ) -> dict[str, TensorType]:
     """A shape given for one input fixes its symbolic dimensions for the others too."""
     declared = {info.name: declared_shape(info) for info in inputs}

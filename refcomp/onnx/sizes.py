@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,9 +23,13 @@ from refcomp.ir.types import Array, DType
 from refcomp.onnx.bounds import Bounds
 from refcomp.ops import call
 
-_ARITHMETIC = {
-    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul},
-    **{"negative": operator.neg, "floor_divide": operator.floordiv, "remainder": operator.mod},
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negative": operator.neg,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
 }
 _SIGNS = {
     **{"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<="},

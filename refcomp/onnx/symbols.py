@@ -79,7 +79,8 @@ class Symbols:
             symbol = symbols[axis]
             options = _meanings(symbol, meanings) if axis in self._longest else [1]
             if ties:
-                options += [*dims, *(a + b for a, b in itertools.combinations([*dims, 1], 2))]
+                parts: list[Any] = [*dims, 1]
+                options += [*dims, *(a + b for a, b in itertools.combinations(parts, 2))]
             size = next((x for x in options if at(x, lengths) == found[axis]), None)
             if size is None:
                 dims.append(size := Dim(names.fresh(_as_name(symbol, axis)), 2**31))
