@@ -141,7 +141,8 @@ class Jitted:
             call.types = self._declared.types(call) if self._declared else {}
             graph, returned, changed, writes = call.trace()
             self._unguarded |= changed
-            hook = all_of(warn_of_many_functions, self._options.get("hook"))
+            warn = functools.partial(warn_of_many_functions, has_gradients=call.has_gradients)
+            hook = all_of(warn, self._options.get("hook"))
             options = {name: x for name, x in self._options.items() if name != "shapes"}
             program = compile(graph, **{**options, "hook": hook}, writes=writes)
             names = set(writes.values())

@@ -176,6 +176,7 @@ def _forward(
     sources = {n: list(map(_Source, tree.names, tree.items)) for n, tree in trees.items()}
     every = [source for group in sources.values() for source in group]
     own = {n: tree.holding(source.tracer for source in sources[n]) for n, tree in trees.items()}
+    recording.scopes[-1].has_gradients = True
     start = len(recording.builder.nodes)
     with pytorchs_kinks():
         returned = fn(*(own.get(n, x) for n, x in enumerate(args)), **kwargs)

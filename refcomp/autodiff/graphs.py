@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from refcomp.autodiff.bodies import saving_carries
+from refcomp.autodiff.constants import hoisted
 from refcomp.autodiff.reverse import backward
 from refcomp.autodiff.tape import replay
 from refcomp.autodiff.untraced import also_on_arrays
@@ -33,7 +34,7 @@ def gradient(
             By default, every float input.
         with_value: Whether to return the graph's own result too, before the gradients.
     """
-    sources = sources_named(graph, wrt)
+    graph, sources = with_sources(graph, wrt)
     if [(x.shape, is_float(x.dtype)) for x in graph.outputs] != [((), True)]:
         found = ", ".join(str(x.type) for x in graph.outputs) or "nothing"
         raise InputError(
@@ -83,31 +84,34 @@ def as_function(graph: Graph) -> Callable[..., Any]:
         if len(inputs) != len(graph.inputs):
             names = ", ".join(x.name for x in graph.inputs)
             raise InputError(f"{graph.name} takes ({names}), but got {len(inputs)} arrays")
-        constants = _named(graph.constants, weights or {}, f"{graph.name} has no constant")
+        model = hoisted(graph, weights or {})
+        constants = _named(model.constants, weights or {}, f"{graph.name} has no constant")
         replaced = dict(zip(constants, (weights or {}).values(), strict=True))
         for value, x in (*zip(graph.inputs, inputs, strict=True), *replaced.items()):
             if (found := TensorType.of(lift(x))) != value.type:
                 raise InputError(f"{value.name} must be {value.type}, not {found}")
-        values = replay(graph, inputs, replaced)
-        results = tuple(values(output).as_array() for output in graph.outputs)
+        values = replay(model, inputs, replaced)
+        results = tuple(values(output).as_array() for output in model.outputs)
         return results[0] if len(results) == 1 else results
 
     function.__name__ = graph.name
     return lambda *inputs, weights=None: also_on_arrays(function, *inputs, weights=weights)
 
 
-def sources_named(graph: Graph, wrt: str | Iterable[str] | None) -> list[Value]:
+def with_sources(graph: Graph, wrt: str | Iterable[str] | None) -> tuple[Graph, list[Value]]:
+    """The values that `wrt` names, and an equal graph in which none is hidden in a body."""
     _require_graph(graph)
     if wrt is None:
         wrt = [x.name for x in graph.inputs if is_float(x.dtype)]
     names = dict.fromkeys([wrt] if isinstance(wrt, str) else wrt)
+    graph = hoisted(graph, names)
     sources = _named(graph.values, names, f"{graph.name} has no value")
     if not sources:
         raise InputError(f"there is nothing to differentiate {graph.name} by: name a float in wrt")
     for source in sources:
         if not is_float(source.dtype):
             raise InputError(f"cannot differentiate by {source.name}, which is {source.type}")
-    return sources
+    return graph, sources
 
 
 def _require_graph(graph: Any) -> None:

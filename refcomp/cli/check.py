@@ -8,7 +8,7 @@ import typer
 
 from refcomp.cli import models, output
 from refcomp.cli.sources import protecting
-from refcomp.difftest.judging.blame import check_levels, check_pair
+from refcomp.difftest.judging.blame import check_gradients, check_levels, check_pair
 from refcomp.difftest.judging.trials import make_trials
 from refcomp.ir.errors import InputError
 from refcomp.passes import DEFAULT
@@ -32,6 +32,10 @@ def check(
     inputs: models.Inputs = None,
     lengths: models.Lengths = None,
     passes: Passes = None,
+    wrt: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Check the gradient by this input or weight."),
+    ] = None,
     threads: models.Threads = None,
     layout: models.Layout = "cost",
     fuse: models.Fuse = True,
@@ -43,6 +47,8 @@ def check(
     """Compare every level of the compiler with the interpreter, or one model with another."""
     if other and passes:
         raise InputError("give a second model or --pass, but not both")
+    if other and wrt:
+        raise InputError("give a second model or --wrt, but not both")
     scripts = [script_of(spec) for spec in passes or ()]
     with protecting([json], [*models.named_files([model, other], inputs, plugins), *scripts]):
         opened = models.open_model(model, inputs, plugins, lengths)
@@ -55,7 +61,10 @@ def check(
     else:
         options = models.compile_options(threads, layout, fuse, streams)
         with output.console(stderr=True).status("checking", spinner="line"):
-            report = check_levels(graph, trials, {**options, "passes": every})
+            if wrt:
+                report = check_gradients(graph, wrt, trials[0], {**options, "passes": every})
+            else:
+                report = check_levels(graph, trials, {**options, "passes": every})
     output.say(report)
     fields = vars(report.difference) if report.difference else {}
     difference = {k: x if k == "index" or x is None else str(x) for k, x in fields.items()}

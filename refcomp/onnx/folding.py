@@ -49,6 +49,7 @@ class Folding(Recording):
         self.unrolled_trips = 0
         self.table_bytes = 0
         self.bytes_read: Counter[Path] = Counter()  # of each file of external data
+        self.weights: set[str] = set()  # never folded, so that a gradient can ask for them by name
         self.computed: dict[Value, Array] = {}  # results of nodes that a shape depends on
         self.formulas: dict[Value, Array] = {}  # the elements of those that depend on a length
         self.bounds: Bounds = outer.bounds if outer else Bounds(self._require)
@@ -63,6 +64,7 @@ class Folding(Recording):
             self.known.pop(result := super().emit(op, operands, attrs), None)
             return result
         small = all(value.data is not None and value.size <= MOST_FOLDED for value in operands)
+        small = small and not any(value.name in self.root.weights for value in operands)
         if small and op != "conv" and lookup(op).family != "window":  # their padding may be huge
             attrs = complete_attrs(op, operands[0].ndim, attrs)
             if result_type(op, [value.type for value in operands], attrs).size <= MOST_FOLDED:

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 from refcomp.ir.errors import FormatError, GraphError, RefcompError, TraceError, Unsupported
-from refcomp.ir.types import Array
+from refcomp.ir.types import Array, is_float
 from refcomp.onnx.folding import Folding, active
 from refcomp.onnx.functions import Functions, operator_of, opset_of, require_shallow
 from refcomp.onnx.narrow import rounds_once
@@ -53,6 +53,9 @@ class Scope:
         for tensor in graph.initializer:
             if tensor.name in wanted:
                 self.define(tensor.name, read_tensor(tensor, self.folder))
+                if is_float((weight := self.known[tensor.name].value).dtype):
+                    self.recording.root.weights.add(weight.name)
+                    self.recording.labels[weight] = weight.name
         for sparse in graph.sparse_initializer:
             if sparse.values.name in wanted:
                 self.define(sparse.values.name, read_sparse(sparse, self.folder))

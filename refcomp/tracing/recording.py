@@ -78,6 +78,7 @@ class Recording:
         self.prefix: str | None = None
         self.labels: dict[Value, str] = {}
         self.adopted = Adopted()
+        self.has_gradients = False
         self._captured: dict[int, tuple[Any, Value]] = {}
         self._frame: FrameType | None = None
 

@@ -53,7 +53,7 @@ class Call:
         kwargs: Mapping[str, Any],
         also_arrays: tuple[type, ...] = (),
     ) -> None:
-        self.fn = fn
+        self.fn, self.has_gradients = fn, False
         self.title = getattr(fn, "__name__", "main").strip("<>")
         arrays: list[Any] = []
         self._skeleton = flatten((tuple(args), dict(kwargs)), arrays, also_arrays)
@@ -77,6 +77,7 @@ class Call:
                 raise
             problem = "a PyTorch module cannot be traced as a NumPy function"
             raise TraceError(f"{problem}.\n  {TORCH_ADVICE}") from error
+        self.has_gradients = recording.has_gradients
         warn_if_alive(recording.adopted.release())
         changed = effects.report()
         if effects.may_make_generator and not effects.found:

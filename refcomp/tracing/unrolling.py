@@ -43,9 +43,12 @@ def warn_of_unrolling() -> None:
     )
 
 
-def warn_of_many_functions(stage: str, functions: Mapping[object, object]) -> None:
+def warn_of_many_functions(
+    stage: str, functions: Mapping[object, object], has_gradients: bool
+) -> None:
     """A hook for `compile`. Trips whose shapes differ cannot share their code."""
-    if stage == "generate" and (count := len(set(functions.values()))) > MANY_FUNCTIONS:
+    many = MANY_FUNCTIONS * (5 if has_gradients else 1)  # with two gradients and an update for each
+    if stage == "generate" and (count := len(set(functions.values()))) > many:
         warn(f"the trace needs {count:,} different kernels, so it is slow to compile", _ADVICE)
 
 

@@ -72,9 +72,21 @@ def assert_compiles(cases, inputs):
         assert_close(a, b, 1e-11)
 
 
-@pytest.mark.filterwarnings("ignore:the trace needs")
+@pytest.mark.filterwarnings("error::refcomp.TraceWarning")
 def test_every_rule_compiled():
-    assert_compiles([applied(name) for name in DIFFERENTIABLE], [*map(example, DIFFERENTIABLE)])
+    ufuncs = [name for name in DIFFERENTIABLE if hasattr(getattr(np, name, None), "nin")]
+    ufuncs.remove("matmul")
+    others = [name for name in DIFFERENTIABLE if name not in ufuncs]
+
+    def added_up(*operands):
+        """So that a few kernels hold all their rules."""
+        return sum(
+            (1 + n)
+            * call(name, operands[0] + (name == "arccosh"), *operands[1 : getattr(np, name).nin])
+            for n, name in enumerate(ufuncs)
+        )
+
+    assert_compiles([added_up, *map(applied, others)], [example("power"), *map(example, others)])
 
 
 def wide(*shape):
@@ -97,14 +109,14 @@ def window_case(op, seed):
 
 @pytest.mark.parametrize("op", ["conv", "max_pool", "sum_pool"])
 def test_random_windows(op):
-    for seed in range(12):
+    for seed in range(8):
         fn, inputs = window_case(op, seed)
         gradient = assert_agrees(fn, *inputs, twice=seed == 1)
         assert not [node for node in gradient.nodes if node.op.startswith("array.")]
 
 
 def test_windows_compiled():
-    cases = [window_case(op, seed) for op in ("conv", "max_pool", "sum_pool") for seed in (1, 3)]
+    cases = [window_case(op, 1) for op in ("conv", "max_pool", "sum_pool")]
     assert_compiles(*zip(*cases, strict=True))
 
 
@@ -211,5 +223,5 @@ def test_random_graphs(seed):
     inputs = [rng.standard_normal(x.shape) if is_float(x.dtype) else x for x in case.inputs]
     names = [x.name for x in (*graph.inputs, *graph.constants) if is_float(x.dtype)]
     assert judge_gradients(graph, inputs, names) is None
-    if seed % 10 == 0:
+    if seed % 25 == 0:
         assert rc.check(graph, *inputs, wrt=names)

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from refcomp.autodiff.activity import depending_on
-from refcomp.autodiff.graphs import differentiated, sources_named
+from refcomp.autodiff.graphs import differentiated, with_sources
 from refcomp.difftest.judging.verdict import Difference, Run, live_part
 from refcomp.interpreter import evaluate, run
 from refcomp.ir import Builder, Graph, Node, Value, lookup
@@ -38,8 +38,9 @@ def gradient_and_seeds(
     graph: Graph, wrt: Any, inputs: Sequence[Array]
 ) -> tuple[Graph, list[Array]]:
     """The gradients' graph, which also takes a seed for each float result, and random seeds."""
+    graph, sources = with_sources(graph, wrt)
     floats = [x for x in graph.outputs if is_float(x.dtype)]
-    gradient = differentiated(graph, sources_named(graph, wrt), floats, takes_seeds=True)
+    gradient = differentiated(graph, sources, floats, takes_seeds=True)
     rng, results = np.random.default_rng(0), for_inputs(graph, inputs).outputs
     return gradient, [
         np.asarray(rng.standard_normal(x.shape), x.dtype) for x in results if is_float(x.dtype)
@@ -48,7 +49,8 @@ def gradient_and_seeds(
 
 def judge_gradients(graph: Graph, inputs: Sequence[Array], wrt: Any) -> Difference | None:
     """The first rule that disagrees with finite differences. `wrt` names values of the graph."""
-    wrt = [source.name for source in sources_named(graph, wrt)]
+    graph, sources = with_sources(graph, wrt)
+    wrt = [source.name for source in sources]
     graph, arrays = in_float64(live_part(for_inputs(graph, inputs)), inputs, wrt)
     sources = [value for value in graph.values if value.name in wrt]
     whole = _Slopes(graph, [x for x in graph.inputs if x in sources])
@@ -219,7 +221,8 @@ class _Slopes:
             if abs(slope - central) <= TOLERANCE * abs(central) + gap + noise:
                 return None
             measured.append(float(central))
-        return measured[0]
+        is_jump = abs(measured[0] - measured[1]) > KINK * abs(measured[0])  # as of `sign` at 0
+        return None if is_jump else measured[0]
 
     def _problem(self, slope: float, inputs: Sequence[Array]) -> str:
         if not np.isnan(slope):
