@@ -39,6 +39,7 @@ nav:
       - Loops and branches: control.md
       - Dynamic lengths: lengths.md
       - Passes and your own ops: passes.md
+      - Gradients: gradients.md
       - Narrow floats and weights: narrow.md
       - Generating text: generate.md
       - Schedules: schedules.md

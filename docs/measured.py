@@ -160,6 +160,27 @@ def lengths():
     )
 
 
+def training():
+    if "training" not in RECORD:
+        return "The record does not have this section yet."
+    machine, rows = RECORD["training"]["machine"], RECORD["training"]["rows"]
+    peers = {"torch": "eager PyTorch", "torch.compile": "`torch.compile`", "jax": "`jax.jit`"}
+    cells = [
+        [
+            row["model"],
+            ms(row["seconds"]["refcomp"]),
+            *(f"**{row['ratios'][peer]:.2f}** ({ms(row['seconds'][peer])} ms)" for peer in peers),
+            " / ".join(f"{row['first_step_seconds'][name]:.0f}" for name in ("refcomp", *peers)),
+        ]
+        for row in rows
+    ]
+    headings = ["step", "refcomp, ms", *(f"ratio to {name}" for name in peers.values())]
+    return (
+        f"{table([*headings, 'first step of each, s'], cells)}\n\nMeasured on {machine['cpu']}, "
+        f"{machine['threads']} threads, with torch {machine['torch']} and jax {machine['jax']}."
+    )
+
+
 def tiny():
     ours, theirs = (RECORD["tiny"]["seconds"][name] * 1e6 for name in ("refcomp", "onnxruntime"))
     return f"{ours:.1f} µs, against {theirs:.1f} µs for ONNX Runtime"
@@ -244,6 +265,6 @@ GENERATORS = {
     for function in (
         machine, chart, times, costs, compile_times, conditions, tiny, nodes, profiling, gain,
         walkthrough, layouts, streams, programs, models,
-        generation, generation_roofline, lengths,
+        generation, generation_roofline, lengths, training,
     )
 }  # fmt: skip

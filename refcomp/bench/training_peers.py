@@ -75,7 +75,7 @@ def torch_step(model: Model, layers: TorchLayers, compiled: bool = False) -> Ste
         optimiser = torch.optim.SGD(layers.p.values(), SGD_RATE, MOMENTUM)
     else:
         optimiser = torch.optim.Adam(layers.p.values(), ADAM_RATE)
-    loss, update = layers.loss, lambda: optimiser.step()
+    loss, update = layers.loss, optimiser.step
     if compiled:
         loss, update = torch.compile(loss), torch.compile(update)
 

@@ -101,7 +101,8 @@ class ResNet:
             convs |= {f"{name}.first": (after, before, 3), f"{name}.second": (after, after, 3)}
             if stride != 1:
                 convs[f"{name}.shortcut"] = (after, before, 1)
-        params, running = {}, {}
+        params: Params = {}
+        running: Params = {}
         for name, (filters, channels, size) in convs.items():
             params[f"{name}.w"] = _weights(rng, (filters, channels, size, size), channels * size**2)
             ones, zeros = np.ones(filters, np.float32), np.zeros(filters, np.float32)

@@ -188,6 +188,7 @@ FUNCTIONS = {
     "avg_pool": lambda x: rc.nn.avg_pool2d(x[None], 3, 2, 1, ceil_mode=True),
     "moving average": lambda x: rc.nn.avg_pool2d(x[None], 3, 1, 1),
     "empty": lambda x: np.concatenate([x[:0], x]).sum(0) + x[:0].sum(),
+    "all padding": lambda x: rc.nn.conv2d(x[None, :, :0], x[None, None, :1, :1], padding=1),
     "along": lambda x: np.take_along_axis(x[:1], np.array([[0, 0], [3, -1]]), 1),
     "logaddexp at a tie": lambda x: np.logaddexp(x - x[0, 0], 0),
     "sinc at 0": lambda x: np.sinc(x - x[0, 0]),

@@ -29,6 +29,7 @@ from refcomp.ir.types import Array, is_float
 
 STEPS = (1e-6, 1e-4, 1e-8)  # of an element's size. A slope is wrong only if it is so at all three
 TOLERANCE = 1e-5  # of the slope
+ROUNDING = 16 * np.finfo(np.float64).eps  # of a result, and of seeds that cancel
 KINK = 1e-2  # of the slope: left and right differ by more
 MOST_ELEMENTS = 24  # of one input, that are probed one by one
 MOST_WORK = 10_000_000  # operations in all the probes of one input's elements
@@ -205,10 +206,8 @@ class _Slopes:
             for y, new, seed in zip(results, run(self.graph, moved), seeds, strict=True):
                 change += np.where(seed != 0, (new - y) * seed, 0).sum()
                 sizes = np.where(seed != 0, abs(y), 0)
-                rounding += (
-                    16 * np.finfo(float).eps * (sizes[new != y].sum() + sizes.max(initial=0))
-                )
-            return change / step, rounding / abs(step)
+                rounding += ROUNDING * (sizes[new != y].sum() + sizes.max(initial=0))
+            return change / step, rounding / abs(step) + ROUNDING * abs(direction).sum()
 
         for step in STEPS:
             try:

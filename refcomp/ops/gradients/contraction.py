@@ -58,7 +58,8 @@ def _product(left: Any, right: Any, shape: Shape) -> Any:
 @gradient_of("conv")
 def _conv(g: Any, y: Any, x: Any, w: Any, *, groups: int, **window: Any) -> Any:
     require_fixed_space(x.shape)
-    return _of_input(g, w, x.shape, groups, **window), _of_weights(g, x, w.shape, groups, **window)
+    of_input = None if 0 in x.shape else _of_input(g, w, x.shape, groups, **window)
+    return of_input, _of_weights(g, x, w.shape, groups, **window)
 
 
 def _of_weights(
