@@ -247,7 +247,7 @@ class _Writer:
             return self.bind(load.name, text)
         place = f"{self.buffers[load.buffer]}, {self.index(load.offset)}"
         spans = self.vector and self.vector.name in load.names
-        if mask := load.mask + (guards if spans else ()):
+        if mask := load.mask + (_needed_by(load, guards) if spans else ()):
             shape = (
                 f"{self.vector.extent}, {self.stride(load.offset)}"
                 if self.vector and spans
@@ -312,7 +312,9 @@ class _Writer:
     def write_masked(self, store: Store, values: list[str]) -> None:
         assert self.vector is not None
         offset, mask = store.buffer.offset(store.index), self.mask(store.guards)
-        if store.buffer not in self.rows:
+        if not store.reducer and not _needed_by(store, store.guards):
+            self.write(store, values)
+        elif store.buffer not in self.rows:
             place = f"{mask}, {self.buffers[store.buffer]}, {self.index(offset)}"
             lanes = f"{self.vector.extent}, {self.stride(offset)}"
             if store.reducer:
@@ -323,6 +325,15 @@ class _Writer:
             self.line(f"{old} = where({mask}, {_call(store.reducer, [*values, old])}, {old})")
         else:  # lanes of a register that are past the end are never stored, so may hold anything
             self.write(store, values)
+
+
+def _needed_by(access: Load | Store, guards: Conditions) -> Conditions:
+    """A kernel's own buffer has room past the length, so whole vectors may be read and written."""
+    buffer = access.buffer
+    sizes = zip(access.index, buffer.type.shape, strict=True)
+    has_room = all(part.lowest >= 0 and part.highest < size for part, size in sizes)
+    is_own = buffer.value is None and buffer.overwrites is None
+    return () if is_own and has_room and all(guard.lengths for guard in guards) else guards
 
 
 def _call(op: str, args: Sequence[str]) -> str:

@@ -14,6 +14,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 
@@ -77,7 +78,7 @@ def fuse(graph: Graph, enabled: bool = True, *, attention: bool = True) -> Graph
             groups.append(Group(reason))
             homes = {groups[-1]: Read.DIRECT}
         for group, read in homes.items():
-            _join(graph, group, node, attention)
+            _join(graph, group, node, attention and unpacks.isdisjoint(_sources(graph, node)))
             for position, operand in enumerate(node.operands):
                 how = _how_read(node, position, group)
                 readers[operand][group] = readers[operand].get(group, Read.DIRECT) | read | how
@@ -137,6 +138,10 @@ def epilogue_ends(graph: Graph) -> dict[Node, Node]:
             pending.update(graph.users[node.result])
         ends[end] = heavy
     return ends
+
+
+def _sources(graph: Graph, node: Node) -> Iterator[Node | None]:
+    return map(graph.producers.get, node.operands)
 
 
 def _rows(reduction: Node) -> object:

@@ -17,6 +17,7 @@ from refcomp.plan.flow import Flow, launches_in, make_flow, repeats
 from refcomp.plan.memory import Arena, Lifetime, plan_memory
 from refcomp.plan.sharing import Borrowed, share_code
 from refcomp.plan.slots import Kind, Slot, assign_slots
+from refcomp.plan.strides import with_given_strides
 from refcomp.streams import StreamPlan
 
 
@@ -101,8 +102,9 @@ def make_plan(
                 launches.append(replace(launch, stream=streams.stream[name], after=after))
                 after = (len(launches) - 1,)
         ends[name] = after
-    launches = _with_lengths(launches)
     ins, outs = (tuple(slots[v] for v in values) for values in (graph.inputs, graph.outputs))
+    if graph.dims:
+        launches = _with_lengths(launches, (*ins, *outs))
     flow = make_flow(graph, [launch.kernel for launch in launches], slots)
     arena = _arena(launches, flow, planner)
     borrowed = share_code([launch.routine for launch in launches])
@@ -133,10 +135,12 @@ def _launch(
     return Launch(kernel, routine, tuple(args), tasks)
 
 
-def _with_lengths(launches: list[Launch]) -> list[Launch]:
+def _with_lengths(launches: list[Launch], passed: tuple[Slot, ...]) -> list[Launch]:
     """A routine that depends on dynamic axes is also given their lengths, each in a slot."""
     sizes = {size for launch in launches for size in launch.routine.lengths}
     slots = {n: Slot(str(n), "length", TensorType((), "int64"), (), length=n) for n in sizes}
+    launches, strides = with_given_strides(launches, passed)
+    slots |= strides
     return [replace(x, args=(*x.args, *(slots[n] for n in x.routine.lengths))) for x in launches]
 
 

@@ -27,6 +27,7 @@ class Slot:
     order: Order
     data: Array | None = None  # of a constant
     length: Size | None = None  # the one that it holds, if that is its kind
+    stride_of: tuple[Slot, int] | None = None  # or the axis whose stride it holds; see `strides.py`
 
 
 def assign_slots(graph: Graph, nests: Mapping[str, Nest]) -> dict[Value, Slot]:

@@ -81,7 +81,11 @@ def _facts(node: Node, graph: Graph, plan: Plan, layouts: Layouts) -> list[Fact]
 
 
 def _lengths(launches: list[Launch]) -> list[Fact]:
-    sizes = dict.fromkeys(str(size) for launch in launches for size in launch.routine.lengths)
+    slots = [slot for launch in launches for slot in launch.args if slot.kind == "length"]
+    sizes = dict.fromkeys(
+        f"the strides of {slot.stride_of[0].name}" if slot.stride_of else slot.name
+        for slot in slots
+    )
     return [("takes", f"{' and '.join(sizes)} from each call")] if sizes else []
 
 

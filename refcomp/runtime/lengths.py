@@ -1,8 +1,8 @@
 """Calling a program that has dynamic axes: find the lengths, and lay the arrays out for them.
 
-Kernels step through memory by the strides of an array at its capacity. An array whose only dynamic
-axis is the outermost has those strides already, and so has a view such as `cache[:, :n]` of one
-that is at capacity. Any other is copied in or out.
+Kernels step through the innermost dynamic axis, and those inside it, as through a dense array. The
+strides of the axes outside it come with the call (see `plan/strides.py`), or else are those of an
+array at its capacity, as a view such as `cache[:, :n]` has them. Any other array is copied.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from refcomp.ir.lengths import SLICING, check, lengths_of, requirements
 from refcomp.ir.sizes import Lengths, at
 from refcomp.ir.types import Array, DType, Shape, strides_of
 from refcomp.plan import Slot
+from refcomp.plan.strides import outer_axes
 from refcomp.runtime import writes
 from refcomp.runtime.program import Program
 
@@ -30,26 +31,29 @@ class Placement(NamedTuple):
 
     shape: Shape
     dtype: DType
-    strides: tuple[int, ...]  # in bytes
+    strides: tuple[int, ...]  # in bytes, of a new array
     span: int  # the elements from its first to its last, gaps included
     is_row_major: bool  # with no gaps
+    free: Sequence[int]  # the axes that may have another stride
 
     @staticmethod
-    def of(slot: Slot, lengths: Lengths) -> Placement:
+    def of(slot: Slot, lengths: Lengths, free: Sequence[int]) -> Placement:
         shape, dtype = tuple(at(size, lengths) for size in slot.type.shape), slot.type.dtype
-        steps = strides_of(slot.type.capacity, slot.order)
+        steps = strides_of(shape if free else slot.type.capacity, slot.order)
         span = 0 if 0 in shape else 1 + sum((n - 1) * x for n, x in zip(shape, steps, strict=True))
         dense = strides_of(shape, tuple(range(len(shape))))
         plain = all(n < 2 or a == b for n, a, b in zip(shape, steps, dense, strict=True))
-        return Placement(shape, dtype, tuple(x * dtype.itemsize for x in steps), span, plain)
+        return Placement(shape, dtype, tuple(x * dtype.itemsize for x in steps), span, plain, free)
 
     def holds(self, array: Array) -> bool:
         """Whether kernels can use this array, of the right shape and dtype, where it is."""
         flags = array.flags
-        if self.is_row_major:
+        if self.is_row_major and (flags.c_contiguous or not self.free):
             return flags.c_contiguous and flags.aligned
-        axes = zip(self.shape, array.strides, self.strides, strict=True)
-        return flags.aligned and all(n < 2 or a == b for n, a, b in axes)
+        axes = enumerate(zip(self.shape, array.strides, self.strides, strict=True))
+        return flags.aligned and all(
+            n < 2 or a == b or (axis in self.free and a > 0) for axis, (n, a, b) in axes
+        )
 
     def new_array(self) -> Array:
         if self.is_row_major or not self.span:
@@ -74,6 +78,11 @@ class Binding(NamedTuple):
     numbers: list[Array]  # for the plan's slots of lengths
 
 
+@functools.lru_cache(MOST_REMEMBERED)
+def _boxed(number: int) -> Array:
+    return np.array(number, np.int64)
+
+
 class DynamicProgram(Program):
     """A program that takes any lengths up to its dimensions' capacities."""
 
@@ -86,15 +95,20 @@ class DynamicProgram(Program):
         self.requirements = needed = [*requirements(source), *within]
         """What the lengths of a call must satisfy, besides their capacities."""
 
+        passed = plan.inputs + plan.outputs
+        given = {n: x.stride_of for n, x in enumerate(plan.lengths) if x.stride_of}
+        free = {slot for slot, _ in given.values()}
+        self._strides = [(n, passed.index(slot), axis) for n, (slot, axis) in given.items()]
+
         @functools.lru_cache(MOST_REMEMBERED)
         def bind(*shapes: Shape) -> Binding:
             lengths = lengths_of(source_inputs, shapes)
             check(needed, lengths)
             inputs, outputs = (
-                [Placement.of(slot, lengths) for slot in slots]
+                [Placement.of(x, lengths, outer_axes(x) if x in free else ()) for x in slots]
                 for slots in (plan.inputs, plan.outputs)
             )
-            numbers = [np.array(at(slot.length, lengths), np.int64) for slot in plan.lengths]
+            numbers = [_boxed(at(slot.length, lengths)) for slot in plan.lengths]
             return Binding(lengths, inputs, outputs, numbers)
 
         source_inputs, self._bind = source.inputs, bind
@@ -122,7 +136,10 @@ class DynamicProgram(Program):
             overlaps = any(np.may_share_memory(wanted, other) for other in (*arrays, *results))
             if n not in self._writes and binding.outputs[n].holds(wanted) and not overlaps:
                 results[n] = wanted
-        self._run(arrays + results + binding.numbers, binding.lengths)
+        passed, numbers = arrays + results, binding.numbers.copy()
+        for n, position, axis in self._strides:
+            numbers[n] = _boxed(passed[position].strides[axis] // passed[position].itemsize)
+        self._run(passed + numbers, binding.lengths)
         writes.write_back(targets, results)
         for n, placement in enumerate(binding.outputs):
             if given is not None:

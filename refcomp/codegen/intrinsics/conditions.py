@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from refcomp.codegen.intrinsics.lanes import BOOL, assemble
+from refcomp.codegen.intrinsics.lanes import BOOL, assemble, select
 from refcomp.codegen.intrinsics.memory import I64, given, literally, number
 from refcomp.codegen.intrinsics.vectors import Vector
 
@@ -21,9 +21,13 @@ def not_negative(context: Any, first: Any, lanes: Any = None, stride: Any = None
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         parts, first = [], args[0] if result.lanes == 1 else _hidden(builder, args[0])
+        scalar, reach = assemble(builder, [first], np.dtype(np.int64)), result.lanes * abs(apart)
+        if result.lanes > 1 and reach < 2**30:  # a register holds twice as many int32
+            clamped = select(scalar > reach, reach, select(scalar < -reach - 1, -reach - 1, scalar))
+            scalar = clamped.convert("trunc", np.int32)
         for start, _, size in result.pieces:
-            spread = assemble(builder, [first], np.dtype(np.int64)).pick([0] * size)
-            least = ir.VectorType(I64, size)([-(start + n) * apart for n in range(size)])
+            spread = scalar.pick([0] * size)
+            least = spread.value.type([-(start + n) * apart for n in range(size)])
             parts.append(spread.compare(">=", least))
         return result.put_together(builder, parts)
 

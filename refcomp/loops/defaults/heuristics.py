@@ -49,6 +49,8 @@ class Heuristics:
     """Elements of a row that is too long to keep whole in the cache."""
     dynamic_block_rows: int = 16
     """In a matmul's block, if threads must share rows whose number is not known."""
+    dynamic_lanes: int = 32
+    """The widest vector along a dynamic axis."""
     most_strip_rows: int = 32
     """Rows that are read a strip at a time. With more, producers are computed whole."""
     sweep: int = 4096

@@ -72,7 +72,7 @@ def choose_memory_bound(scheduler: Scheduler, loops: Loops) -> MemoryBoundChoice
     vector = _choose_vector(scheduler, loops)
     if vector is None:
         return None
-    width = _choose_width(scheduler, loops)
+    width = _choose_width(scheduler, loops, vector.value)
     reasons = dict(_strategies_that_apply(scheduler, loops, vector.value, width.value))
     best = next(iter(reasons))
     strategy = scheduler.choose(stage, "strategy", best, reasons[best], among=reasons)
@@ -104,7 +104,7 @@ def _choose_vector(scheduler: Scheduler, loops: Loops) -> Choice[str] | None:
     return scheduler.choose(stage, "vector", loop, reason, among=candidates)
 
 
-def _choose_width(scheduler: Scheduler, loops: Loops) -> Choice[int]:
+def _choose_width(scheduler: Scheduler, loops: Loops, vector: str) -> Choice[int]:
     stage, target, heuristics = loops.stage, scheduler.target, scheduler.heuristics
     buffers = [stage.buffer, *(load.buffer for load in stage.loads)]
     lanes = min(target.lanes_of(buffer.type.dtype) for buffer in buffers)
@@ -116,6 +116,8 @@ def _choose_width(scheduler: Scheduler, loops: Loops) -> Choice[int]:
         reason = f"each unrolled copy has one register of {lanes} lanes"
         return scheduler.choose(stage, "width", lanes, reason)
     registers = heuristics.reduction_vectors if stage.reduction else heuristics.map_vectors
+    if scheduler.is_dynamic(vector):  # the last vector costs as much as a full one
+        registers = min(registers, max(heuristics.dynamic_lanes // lanes, 1))
     reason = f"{registers} registers of {lanes} lanes hide each other's latency"
     return scheduler.choose(stage, "width", registers * lanes, reason)
 

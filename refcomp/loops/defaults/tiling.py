@@ -156,6 +156,8 @@ def _choose_tile(scheduler: Scheduler, product: Product) -> Choice[tuple[int, in
     quotients = [atom for atom, _ in product.broadcast.offset.terms if isinstance(atom, Part)]
     group_sizes = [part.by for part in quotients if product.column in part.of.names]
     columns = math.gcd(scheduler.extent(product.column), *group_sizes)
+    if scheduler.is_dynamic(product.column):  # the last strip costs as much as a full one
+        columns = min(columns, scheduler.heuristics.dynamic_lanes)
     rows = scheduler.extent(*product.rows)
     height, width = best_tile(target, scheduler.heuristics, rows, columns, lanes)
     if group_sizes:

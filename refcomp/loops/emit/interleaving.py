@@ -46,10 +46,11 @@ def _continues(run: list[Statement], statement: Statement) -> bool:
 
 
 def _plain_store(statement: Statement) -> tuple[Loop, Buffer, Index] | None:
-    """Where a vector loop writes, if it can wait: it has no mask, and reads nothing from there."""
+    """Where a vector loop writes, if its loops alone say so, and it reads nothing from there."""
     match statement:
         case For(loop, (Store(buffer, index, code, _, None, ()),)) if loop.kind == "vector":
             read = [x.buffer for x in code if isinstance(x, Load)]
-            if buffer not in read and buffer.overwrites not in read:
-                return loop, buffer, buffer.offset(index)
+            offset, looked_up = buffer.offset(index), {x.name for x in code}
+            if {buffer, buffer.overwrites}.isdisjoint(read) and not offset.names & looked_up:
+                return loop, buffer, offset
     return None
