@@ -204,10 +204,17 @@ def _preference_for_result(node: Node) -> Preference | None:
     if node.op == "matmul":
         return _last_axis_innermost(result, STRONG * op.work(node))
     if node.op == "conv" or op.family == "window":
-        weight = STRONG * op.work(node) if node.op == "conv" else SHORT_RUNS * op.work(node)
+        weight = (SHORT_RUNS if _slides(node) else STRONG) * op.work(node)
         axes = long_axes(result.shape, channels_last(result.ndim))
         return Preference(axes, weight, min(weight, SHORT_RUNS * result.type.nbytes))
     return None
+
+
+def _slides(node: Node) -> bool:
+    """A pool or a depthwise convolution reads its image in vectors, as it writes its result."""
+    if node.op == "conv":
+        return bool(1 < node.attrs["groups"] == node.operands[0].shape[1] == node.result.shape[1])
+    return lookup(node.op).family == "window"
 
 
 def _last_axis_innermost(value: Value, weight: float) -> Preference:
@@ -222,7 +229,7 @@ def _use(node: Node, index: int) -> Use | None:
     operand, result = node.operands[index], node.result
     if operand.ndim < 2 and node.op != "reshape":  # splitting one axis still decides an order
         return None
-    if lookup(node.op).family == "contraction":
+    if lookup(node.op).family == "contraction" and (index == 1 or not _slides(node)):
         # The kernel packs its right operand, from any order.
         return None if index == 1 else _use_by_contraction(node, operand)
     links = long_links(links_of(node, index), operand.shape, result.shape)
@@ -245,6 +252,6 @@ def _elements_read(node: Node, operand: Value) -> int:
     op = lookup(node.op)
     if node.op == "concatenate" or op.family == "update":
         return operand.size
-    if op.family == "window":
+    if _slides(node):
         return op.work(node)
     return node.result.size

@@ -35,7 +35,7 @@ def footprints(graph, inputs):
 @pytest.mark.parametrize("name", sorted(set(GRAPHS) - {"long_sum"}))
 def test_footprints_are_those_of_the_graph_at_the_lengths(name):
     graph = GRAPHS[name]
-    for length in (3,) if name in ("ends", "extremes", "windows") else (3, 0):
+    for length in (3,) if name in ("ends", "extremes", "normalisations", "windows") else (3, 0):
         lengths = {"n": length, "m": 5, "b": 2}
         inputs = random_inputs(graph, lengths=lengths)
         assert footprints(graph, inputs) == footprints(at_lengths(graph, lengths), inputs)

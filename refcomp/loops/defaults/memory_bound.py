@@ -2,11 +2,12 @@
 
 Memory is what limits them. So the loops are put in memory's order, one of them becomes a vector,
 and producers are computed inside the outer ones, to be used while they are still in the cache.
-That is the plain strategy. Five others are each for a case where it goes wrong:
+That is the plain strategy. Six others are each for a case where it goes wrong:
 
     strategy        the case                                   the technique
     rows            anything else                              vectorisation; producers row by row
     sweeps          a reduction runs down long columns         unroll and jam
+    windows         neighbouring windows overlap               a register tile; `windows.py`
     strips          the producers' rows are too long           strip mining
     bands           neighbouring rows share a producer's rows  overlapped tiling
     squares         an operand is transposed in memory         a blocked transpose
@@ -47,10 +48,12 @@ from refcomp.loops.defaults.strategies import (
     MemoryBoundChoices,
     crossing,
 )
+from refcomp.loops.defaults.windows import sliding_term
 from refcomp.loops.emit.vectors import MOST_LANES
 from refcomp.loops.history import Choice
 from refcomp.loops.stage import Check, Inside, dtype_of
 
+FEW_LANES = 8
 FEW_TOTALS = 4  # totals, or vectors of them: fewer are not enough to share among threads
 
 
@@ -88,9 +91,7 @@ def _choose_vector(scheduler: Scheduler, loops: Loops) -> Choice[str] | None:
     """A vector should run along the array that is in main memory, not one in a local buffer."""
     stage, main = loops.stage, main_load(loops.stage)
     candidates = loops.spatial[::-1]
-    # A handful of terms would leave most lanes empty, if there are many totals to fill them.
-    terms, totals = scheduler.extent(*loops.reducing), scheduler.extent(*loops.spatial[-1:])
-    if not loops.ordered and not terms <= NEAR < totals:
+    if not loops.ordered and not _has_better_lanes(scheduler, loops):
         candidates += loops.reducing[-1:]
     if not candidates:
         return None
@@ -104,6 +105,15 @@ def _choose_vector(scheduler: Scheduler, loops: Loops) -> Choice[str] | None:
     return scheduler.choose(stage, "vector", loop, reason, among=candidates)
 
 
+def _has_better_lanes(scheduler: Scheduler, loops: Loops) -> bool:
+    """A handful of terms would leave most lanes empty, which totals that lie close can fill."""
+    main, terms = main_load(loops.stage), scheduler.extent(*loops.reducing[-1:])
+    if main is None or not loops.spatial or terms >= FEW_LANES:
+        return False
+    last = loops.spatial[-1]
+    return scheduler.extent(last) > terms and 0 < travel(loops.stage, main, last) <= NEAR
+
+
 def _choose_width(scheduler: Scheduler, loops: Loops, vector: str) -> Choice[int]:
     stage, target, heuristics = loops.stage, scheduler.target, scheduler.heuristics
     buffers = [stage.buffer, *(load.buffer for load in stage.loads)]
@@ -112,7 +122,7 @@ def _choose_width(scheduler: Scheduler, loops: Loops, vector: str) -> Choice[int
     if not stage.reduction and all(dtype_of(x).itemsize == 1 for x in values):
         lanes = min(4 * target.lanes, MOST_LANES)
         return scheduler.choose(stage, "width", lanes, f"a register holds {lanes} bytes")
-    if loops.unrolled:
+    if loops.unrolled or sliding_term(scheduler, loops, vector):
         reason = f"each unrolled copy has one register of {lanes} lanes"
         return scheduler.choose(stage, "width", lanes, reason)
     registers = heuristics.reduction_vectors if stage.reduction else heuristics.map_vectors
@@ -133,7 +143,9 @@ def _strategies_that_apply(
     if few_totals and long_sums and not loops.ordered and not stage.inside:
         yield "partial_totals", f"threads can share its {terms:,} terms, but not so few results"
 
-    if _runs_down_columns(scheduler, loops, vector):
+    if sliding_term(scheduler, loops, vector):
+        yield "windows", "neighbouring windows read the same vectors"
+    elif _runs_down_columns(scheduler, loops, vector):
         pieces = scheduler.extent(loops.reducing[0]) // LEAST_TERMS_IN_A_PIECE
         is_fixed = not scheduler.is_dynamic(loops.reducing[0])
         shares = totals // min(scheduler.extent(vector), heuristics.sweep)

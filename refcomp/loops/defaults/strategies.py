@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from refcomp.ir.integers import ceil_div, round_up
 from refcomp.loops.defaults.loop_order import Loops, main_load
 from refcomp.loops.defaults.scheduler import Scheduler, distance, even_size
+from refcomp.loops.defaults.windows import in_windows
 from refcomp.loops.emit.vectors import MOST_LANES
 from refcomp.loops.history import Choice
 from refcomp.loops.stage import Load, find_loop
@@ -75,6 +76,10 @@ def in_sweeps(scheduler: Scheduler, loops: Loops, choices: MemoryBoundChoices) -
     scheduler.sites.update(outer)
     scheduler.accumulate([*levels, [row]])
     scheduler.nest = scheduler.nest.vectorize(vector)
+
+
+def _in_windows(scheduler: Scheduler, loops: Loops, choices: MemoryBoundChoices) -> None:
+    in_windows(scheduler, loops, choices.vector.value, choices.width.value, choices.parallel.value)
 
 
 def in_strips(scheduler: Scheduler, loops: Loops, choices: MemoryBoundChoices) -> None:
@@ -208,6 +213,7 @@ def _vectorise(
 STRATEGIES: dict[str, Callable[[Scheduler, Loops, MemoryBoundChoices], None]] = {
     "rows": in_rows,
     "sweeps": in_sweeps,
+    "windows": _in_windows,
     "strips": in_strips,
     "bands": in_bands,
     "squares": in_squares,

@@ -108,6 +108,8 @@ def as_product(stage: Stage, heuristics: Heuristics) -> Product | None:
     # The panel moves with the column. If both do, a constant is the better one to pack.
     operands.sort(key=lambda loads: (column in loads[0].names, loads[0].buffer.is_constant))
     (broadcast, *_), (panel, *scales) = operands
+    if 0 < distance(broadcast, column) < math.inf:
+        return None  # a depthwise convolution: no number serves a whole vector
     uses = math.prod(x.extent for x in stage.loops if x.name not in panel.names)
     elements = math.prod(x.extent for x in stage.loops if x.reduces or x.name == column)
     is_large = elements >= heuristics.least_swept
