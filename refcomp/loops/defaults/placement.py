@@ -24,6 +24,7 @@ from refcomp.loops.stage import Check, Stage, loops_down_to, readers, shares_mem
 from refcomp.loops.steps.bounds import region
 from refcomp.loops.target import Target
 
+WORTH = 0.75  # of the work; an outer loop must save this much, since its producers follow it out
 CHOICES = {"place", *(x.name for kind in (TileChoices, MemoryBoundChoices) for x in fields(kind))}
 
 
@@ -84,7 +85,7 @@ def _choose_place(scheduler: Scheduler, stage: Stage) -> Choice[str | None] | No
         visits = math.prod(loop.extent for loop in loops_down_to(stages, site))
         per_visit = math.prod(interval.size for interval in region(stages, stage.buffer, site))
         fits = per_visit * stage.buffer.type.dtype.itemsize <= scheduler.target.l2_bytes // 4
-        is_better = not options or (fits and visits * per_visit < options[-1].computed)
+        is_better = not options or (fits and visits * per_visit < WORTH * options[-1].computed)
         affordable = least <= visits * per_visit <= scheduler.heuristics.most_recomputed * size
         if is_better and affordable and _is_legal(scheduler.nest, stage, site):
             options.append(_Site(site, per_visit, visits * per_visit))
