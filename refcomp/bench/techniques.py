@@ -74,11 +74,17 @@ def gains(threads: int, rounds: int = 15) -> dict[str, dict[str, Any]]:
 
     switches = techniques(host_target(threads))
     rows = {name: _gain(off, threads, rounds) for name, off in switches.items()}
+    return {**rows, "vector_math": _vector_math_gain(rounds)}
+
+
+def _vector_math_gain(rounds: int) -> dict[str, Any]:
+    """Against numba's own `exp`, which calls libm for each element. Both run on one thread."""
+    import numba
+
     x = np.random.default_rng(0).standard_normal(1 << 20, np.float32)
-    # exp2 costs what exp does in libm, and has no vector version here.
-    runs = [functools.partial(compile(trace(f, x), threads=threads), x) for f in (np.exp, np.exp2)]
-    on, off = alternating_seconds(runs, rounds)
-    return {**rows, "vector_math": {"workload": f"exp {x.size}", "gain": off / on}}
+    functions = [compile(trace(np.exp, x), threads=1), numba.njit(lambda x: np.exp(x))]
+    on, off = alternating_seconds([functools.partial(f, x) for f in functions], rounds)
+    return {"workload": f"exp {x.size}", "gain": off / on}
 
 
 def _gain(off: Off, threads: int, rounds: int) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def merge_pairs(builder: Builder, node: Node) -> Value | None:
 
 
 def cheapen(builder: Builder, node: Node) -> Value | None:
-    """Small powers become products, and dividing by a power of two becomes multiplying."""
+    """Small powers become products and roots. Dividing by a power of two becomes multiplying."""
     if is_narrow(node.result.dtype):  # the reciprocal may not fit, and each product would round
         return None
     if node.op not in ("power", "divide") or node.operands[0].type != node.result.type:
@@ -86,7 +86,22 @@ def cheapen(builder: Builder, node: Node) -> Value | None:
     if number in (2, 3):
         square = builder.multiply(x, x)
         return square if number == 2 else builder.multiply(square, x)
+    if number in (-2, -1.5, -1, -0.5, 0.5, 1.5) and is_float(x.dtype):
+        return _power_by_roots(builder, x, number)
     return x if number == 1 else None
+
+
+def _power_by_roots(builder: Builder, x: Value, exponent: float) -> Value:
+    """Each rounds at most three times, and no step overflows unless the result does."""
+    if exponent in (-1, -2):
+        reciprocal = builder.divide(1.0, x)
+        return reciprocal if exponent == -1 else builder.divide(reciprocal, x)
+    # Unlike a square root, a fractional power ignores the sign of -0.0 and of -inf.
+    size = builder.absolute(x)
+    root = builder.sqrt(builder.where(builder.equal(size, math.inf), size, builder.add(x, 0.0)))
+    if exponent > 0:
+        return root if exponent == 0.5 else builder.multiply(size, root)
+    return builder.divide(1.0 if exponent == -0.5 else builder.divide(1.0, size), root)
 
 
 RULES = (drop_no_ops, drop_identities, merge_pairs, cheapen, scale_afterwards)

@@ -102,6 +102,14 @@ def test_python_module_runs_where_refcomp_cannot_be_imported(tmp_path):
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), rc.interpret(graph, x), rtol=1e-5)
 
 
+def test_python_module_embeds_the_vector_functions(tmp_path):
+    x = np.array([0.5, 3, 1e22])
+    graph = rc.trace(lambda x: np.sin(x) + x**-2.2 + rc.nn.erf(x) + np.arcsinh(x), x)
+    rc.export(graph, tmp_path / "net.py")
+    found = imported(tmp_path / "net.py").net(x)
+    np.testing.assert_allclose(found, rc.interpret(graph, x), rtol=1e-14)
+
+
 def test_python_module_is_row_major_and_checks_its_inputs(tmp_path):
     graph = awkward()
     inputs = random_inputs(graph)

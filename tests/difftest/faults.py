@@ -60,7 +60,7 @@ def _functions(source, file):
 
 
 CSE, DCE = "eliminate_common_subexpressions", "eliminate_dead_code"
-ARITHMETIC, MATHEMATICS = "codegen.intrinsics.arithmetic", "codegen.intrinsics.mathematics"
+ARITHMETIC, EXP = "codegen.intrinsics.arithmetic", "codegen.intrinsics.exponentials"
 # fmt: off
 FAULTS = {
     "adding_zero_is_dropped": Fault(
@@ -120,7 +120,7 @@ FAULTS = {
     "odd_lane_is_dropped": Fault(
         "codegen", ARITHMETIC, "if x.count % 2 else total", "if False else total"),
     "exp_is_off_by_1e_5": Fault(
-        "codegen", MATHEMATICS, "near * power_of_two(half)", "near * 1.00001 * power_of_two(half)"),
+        "codegen", EXP, "near * power_of_two(half)", "near * 1.00001 * power_of_two(half)"),
     "operands_are_not_awaited": Fault(
         "streams", "streams.assignment", "(*waits[name], *last", "(*last"),
     "buffers_die_at_birth": Fault(

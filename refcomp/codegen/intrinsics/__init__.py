@@ -8,7 +8,10 @@ from refcomp.codegen.intrinsics.sorting import merge_sort as merge_sort
 from refcomp.codegen.intrinsics.tiles import registers as registers
 from refcomp.codegen.intrinsics.vectors import vector_function
 
-MODULES: tuple[str, ...] = ("lanes", "mathematics", "arithmetic", "narrow", "vectors")
+# Each comes after those that it imports.
+MODULES: tuple[str, ...] = ("lanes", "approximation", "exponentials", "logarithms", "powers")
+MODULES += ("trigonometry", "hyperbolic", "error_function", "mathematics")
+MODULES += ("arithmetic", "narrow", "vectors")
 MODULES += ("shuffles", "memory", "conditions", "tiles", "pipeline", "sorting")
 
 

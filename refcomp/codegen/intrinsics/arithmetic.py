@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from refcomp.codegen.intrinsics.lanes import BOOL, Lanes, fma, select
-from refcomp.codegen.intrinsics.mathematics import transcendental
+from refcomp.codegen.intrinsics.powers import power
 
 
 def _extreme(wins: Callable[[Lanes, Lanes], Lanes]) -> Callable[[Lanes, Lanes], Lanes]:
@@ -64,7 +64,7 @@ def _floor_divide(a: Lanes, b: Lanes) -> Lanes:
 
 def _power(base: Lanes, exponent: Lanes) -> Lanes:
     if base.kind == "f":
-        return transcendental("power", base, exponent)
+        return power(base, exponent)
     result = base.like(1)
     for bit in range(8 * base.dtype.itemsize):  # square and multiply
         result = select(((exponent >> bit) & 1).compare("!=", 0), result * base, result)

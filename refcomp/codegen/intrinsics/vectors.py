@@ -22,7 +22,7 @@ from numba.np.numpy_support import from_dtype
 
 from refcomp.codegen.intrinsics.arithmetic import ARITHMETIC, RELATIONS, across_lanes, converted
 from refcomp.codegen.intrinsics.lanes import BOOL, Lanes, assemble, element_type
-from refcomp.codegen.intrinsics.mathematics import transcendental
+from refcomp.codegen.intrinsics.mathematics import VECTOR_MATH
 from refcomp.codegen.intrinsics.narrow import CONVERSIONS
 
 
@@ -128,7 +128,7 @@ def vector_function(name: str) -> Any:
         return _across_lanes(name.removesuffix("_lanes"))
     if name in RELATIONS:
         return _lane_by_lane(RELATIONS[name], BOOL)
-    return _lane_by_lane(ARITHMETIC.get(name) or functools.partial(transcendental, name))
+    return _lane_by_lane(ARITHMETIC.get(name) or VECTOR_MATH[name])
 
 
 SHORT_DTYPES: dict[str, np.dtype[Any]] = {"boolean": BOOL} | {
