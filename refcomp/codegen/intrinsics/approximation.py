@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import TypeVar
 
+import numpy as np
 from numpy.polynomial.polynomial import polydiv, polyfromroots
 
 from refcomp.codegen.intrinsics.lanes import Lanes, fma, select
@@ -56,7 +57,7 @@ def economized(series: Callable[[int], float], low: float, high: float, terms: i
     middle, radius = (high + low) / 2, (high - low) / 2
     roots = [middle + radius * math.cos(math.pi * (k + 0.5) / terms) for k in range(terms)]
     _, remainder = polydiv([series(k) for k in range(40)], polyfromroots(roots))
-    return [float(coefficient) for coefficient in remainder]
+    return list(np.asarray(remainder).tolist())
 
 
 def split(constant: Fraction, bits: int, parts: int = 2) -> list[float]:
