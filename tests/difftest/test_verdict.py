@@ -35,10 +35,11 @@ def test_exact_ops_allow_nothing():
     assert not accepts(lambda x: x + 1, [big], big)
 
 
-@pytest.mark.parametrize("fn", [np.exp, np.log, np.tanh])
-def test_vector_maths_has_four_ulps(fn):
-    x = abs(normal(200)) + 2
-    right = fn(x.astype(float)).astype(np.float32)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("fn", [np.exp, np.log, np.tanh, np.sin, np.tan, lambda x: x**2.25])
+def test_vector_maths_has_four_ulps(fn, dtype):
+    x = np.linspace(2, 5, 200, dtype=dtype)
+    right = fn(x.astype(float)).astype(dtype)
     assert accepts(fn, [x], moved(right, 4))
     assert not accepts(fn, [x], moved(right, 6))
 
