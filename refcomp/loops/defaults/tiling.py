@@ -58,7 +58,7 @@ from refcomp.loops.defaults.scheduler import Scheduler, distance, reduction_loop
 from refcomp.loops.history import Choice
 from refcomp.loops.index import Part
 from refcomp.loops.lengths import is_dynamic
-from refcomp.loops.stage import Load, Lookup, Stage
+from refcomp.loops.stage import Load, Lookup, Stage, loops_down_to
 
 Packing: TypeAlias = Literal["whole", "strip", "none"]
 MOST_IMBALANCE = 1.2  # the busiest thread's share of a loop, over the mean
@@ -200,6 +200,8 @@ def _choose_tiles_per_block(
     other_iterations = scheduler.extent(*product.batch)
     if not _hosts_producers(scheduler, product.stage):
         other_iterations *= ceil_div(scheduler.extent(product.column), width)
+    elif not _shared_evenly(scheduler, product, width):
+        other_iterations = 1
 
     def busiest_thread(size: int) -> int:
         blocks = ceil_div(ceil_div(tiles, size) * other_iterations, threads)
@@ -247,9 +249,10 @@ def _choose_packing(
         reason = f"is read by {rows:,} rows, which repays a copy that is aligned"
     else:
         packing, reason = "none", "is one strip, which is in order already"
-    if packing == "strip" and rows > 2 * cached_rows and not hosts and not stage.inside:
+    in_blocks = hosts or stage.inside in scheduler.block_sites
+    if packing == "strip" and (in_blocks or (rows > 2 * cached_rows and not stage.inside)):
         packing = "whole"
-        reason += "; each of many blocks would copy it again"
+        reason += "; each block of rows would copy it again"
     kinds: tuple[Packing, ...] = ("whole", "strip", "none")
     return scheduler.choose(stage, "packing", packing, f"{panel.buffer.name} {reason}", kinds)
 
@@ -259,13 +262,24 @@ def _choose_prefetch(
 ) -> Choice[bool]:
     """While the tiles of rows work on one piece of the panel, fetch the next."""
     stage, nbytes = product.stage, product.panel.buffer.type.nbytes
-    if packing != "whole":
+    if packing != "whole" or _packing_site(scheduler, product):
         return Choice(stage.name, "prefetch", False, "the panel is not packed beforehand")
     if scheduler.extent(*product.rows) <= tile[0]:
         return Choice(stage.name, "prefetch", False, "one tile of rows reads the panel in order")
     if nbytes < scheduler.heuristics.least_prefetched_bytes:
         return scheduler.choose(stage, "prefetch", False, f"{nbytes:,} bytes stay in the cache")
     return scheduler.choose(stage, "prefetch", True, f"{nbytes:,} bytes come from further away")
+
+
+def _packing_site(scheduler: Scheduler, product: Product) -> str | None:
+    """Where a whole panel is copied. An attention's are copied head by head, to stay in the cache."""
+    stage, panel = product.stage, product.panel
+    if panel.buffer.is_constant or not (stage.inside or _hosts_producers(scheduler, stage)):
+        return None
+    around = [loop.name for loop in loops_down_to(scheduler.nest.stages, stage.inside)]
+    made_in = [x.inside for x in scheduler.nest.stages if x.buffer is panel.buffer]
+    moving = [x for x in (*around, *product.batch) if x in panel.names or x in made_in]
+    return moving[-1] if moving else None
 
 
 def _hosts_producers(scheduler: Scheduler, stage: Stage) -> bool:
@@ -283,7 +297,8 @@ def apply_tiles(scheduler: Scheduler, product: Product, choices: TileChoices) ->
     (height, width), peel = choices.tile.value, choices.peel.value
     hosts = _hosts_producers(scheduler, product.stage)
     dynamic_rows = any(map(scheduler.is_dynamic, product.rows))
-    even = _shared_evenly(scheduler, product, width) if dynamic_rows else None
+    even = _shared_evenly(scheduler, product, width) if dynamic_rows or hosts else None
+    site = _packing_site(scheduler, product)
 
     # Columns: strips of one tile's width. A copy that is made now is laid out strip by strip.
     strips, vector = scheduler.split(product.column, width, peel)
@@ -293,7 +308,7 @@ def apply_tiles(scheduler: Scheduler, product: Product, choices: TileChoices) ->
         terms = split_at_blocks(scheduler, [panel, *product.scales], terms)
     if choices.packing.value == "whole":
         for load in (panel, *(x for x in product.scales if product.column in x.names)):
-            scheduler.pack(load, at=None)
+            scheduler.pack(load, at=site)
 
     # Rows: blocks of tiles of rows. Terms: blocks of terms.
     rows = scheduler.fuse(product.rows, "row")
@@ -307,7 +322,7 @@ def apply_tiles(scheduler: Scheduler, product: Product, choices: TileChoices) ->
 
     # Threads share the outer loops. A block that computes its own operand keeps all its strips.
     outer = [*batch, *blocks] if hosts else [*batch, *blocks, *strips]
-    if choices.parallel.value and dynamic_rows:
+    if choices.parallel.value and (dynamic_rows or (hosts and blocks)):  # one loop, unfused
         scheduler.parallelise(strips if even == product.column else [even] if even else blocks)
     elif choices.parallel.value:
         outer = scheduler.parallelise(outer)
