@@ -99,7 +99,7 @@ def compile(
         hook: Called as `hook(stage, result)` after each stage, and after each function compiles.
         writes: From an output's name to an input's. That output is written into the caller's
             array, in place.
-        fast_math: Also run the rewrites of `rc.passes.FAST_MATH`, which round differently.
+        fast_math: Also run rewrites that round differently, such as Winograd's convolution.
     """
     from refcomp.codegen.host import host_target, thread_count  # numba takes a while to import
     from refcomp.codegen.kernels import generate
@@ -126,9 +126,9 @@ def compile(
         layouts = layout_.infer(graph.graph, "none")
         kernels, nests = _around(keeping_inputs(graph))
     else:
-        passes = (*(passes or ()), *(FAST_MATH if fast_math else ()))
-        options = layout, fuse, passes, pins or {}, stage, tell
-        kernels, layouts = to_kernels(graph, *options, positions_of_writes(graph, writes or {}))
+        options = layout, fuse, passes or (), pins or {}, stage, tell
+        written = positions_of_writes(graph, writes or {})
+        kernels, layouts = to_kernels(graph, *options, written, fast_math)
         nests = {x.name: stage["lower"](x.attrs["body"]) for x in straightened(kernels).nodes}
         tell("lower", nests)
         _require_known(schedules or {}, nests, "kernel")
@@ -179,6 +179,7 @@ def to_kernels(
     stage: Mapping[str, Callable[..., Any]],
     tell: Hook,
     writes: Writes | None = None,
+    fast_math: bool = False,
 ) -> tuple[Graph, layout_.Layouts]:
     """The stages that go from a graph to a graph."""
 
@@ -214,6 +215,8 @@ def to_kernels(
         run(name, enters_bodies(stage["decompose"] if function is decompose else function))
     if decompose(graph).nodes != graph.nodes:  # lowering needs it, whatever the passes were
         run("decompose", enters_bodies(stage["decompose"]))
+    for function in FAST_MATH if fast_math else ():
+        run(function.__name__, function, optional=True)
     if late := {name: order for name, order in pins.items() if name not in known}:
         run("pins", layout_.insert_pins, late)  # names that the passes made
     run("control", lower_control, optional=True)

@@ -18,8 +18,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 
-from refcomp.ir import Graph, Node, Value, lookup
-from refcomp.ir.bodies import enters_bodies, is_control
+from refcomp.ir import Builder, Graph, Node, Value, lookup, rewrite
+from refcomp.ir.bodies import enters_bodies, is_control, splice
 from refcomp.ir.names import Names
 from refcomp.ops.elementwise import STORED
 from refcomp.ops.view import is_free
@@ -60,7 +60,7 @@ def fuse(graph: Graph, enabled: bool = True, *, attention: bool = True) -> Graph
 
     With `attention=False`, the two matmuls of an attention are never put in one kernel.
     """
-    graph = with_computed_outputs(graph)
+    graph, given = _opened(with_computed_outputs(graph))
     outputs, epilogues = set(graph.outputs), epilogue_ends(graph)
     readers: dict[Value, dict[Group, Read]] = defaultdict(dict)
     groups, deadlines, unpacks = [], Deadlines(graph), unpacking(graph)
@@ -71,6 +71,7 @@ def fuse(graph: Graph, enabled: bool = True, *, attention: bool = True) -> Graph
         elif homes:
             reason = boundary(node, homes, epilogues.get(node)) if enabled else "fusion is off"
             reason = None if enabled and node in unpacks else reason
+            reason = given.get(node.result, reason) if enabled else reason
             reason = deadlines.boundary(node, [group.nodes[0] for group in homes]) or reason
         else:
             continue  # dead code
@@ -82,7 +83,23 @@ def fuse(graph: Graph, enabled: bool = True, *, attention: bool = True) -> Graph
             for position, operand in enumerate(node.operands):
                 how = _how_read(node, position, group)
                 readers[operand][group] = readers[operand].get(group, Read.DIRECT) | read | how
-    return replace(graph, nodes=tuple(_kernel(graph, group) for group in reversed(groups)))
+    return replace(graph, nodes=tuple(as_kernel(graph, group) for group in reversed(groups)))
+
+
+def _opened(graph: Graph) -> tuple[Graph, dict[Value, str | None]]:
+    """Inline the kernels that a pass has already made. Their boundaries will stay."""
+    given: dict[Value, str | None] = {}
+
+    def inline(builder: Builder, node: Node) -> Value | None:
+        if node.op != "kernel":
+            return None
+        start, (result,) = len(builder.nodes), splice(builder, node.attrs["body"], node.operands)
+        given.update(dict.fromkeys(inner.result for inner in builder.nodes[start:]))
+        given[node.result] = node.attrs["reason"]
+        return result
+
+    has_kernels = any(node.op == "kernel" for node in graph.nodes)
+    return rewrite(graph, inline) if has_kernels else graph, given
 
 
 def boundary(node: Node, readers: dict[Group, Read], follows: Node | None) -> str | None:
@@ -209,7 +226,7 @@ def _scores(graph: Graph, product: Node) -> Node | None:
     return found if reduced else None
 
 
-def _kernel(graph: Graph, group: Group) -> Node:
+def as_kernel(graph: Graph, group: Group) -> Node:
     if is_control(group.nodes[0]):
         return group.nodes[0]
     nodes, result = tuple(reversed(group.nodes)), group.nodes[0].result

@@ -22,6 +22,7 @@ import numpy as np
 from refcomp.compiler import STAGES, compile
 from refcomp.difftest.judging import hazards
 from refcomp.difftest.judging.bounds import Bounds, identical
+from refcomp.difftest.judging.fast_math import BOUNDS, judge_loose_rewrite
 from refcomp.difftest.judging.gradients import gradient_and_seeds, judge_gradients
 from refcomp.difftest.judging.isolation import alone
 from refcomp.difftest.judging.lengths import among_nans, refusal, rulers, with_rulers
@@ -249,7 +250,7 @@ class _Levels:
             if _parts(result) != _parts(self.graph):
                 self.check_rewrite(stage, result)
             if stage in ("layout", "fuse"):
-                self.blame(stage, hazards.broken_order(self.graph, result))
+                self.blame(stage, hazards.broken_order(self.graph, result, stage == "fuse"))
             if stage == "fuse":
                 self.blame(stage, hazards.broken_order_in_loops(result))
             if stage in ("in_place", "bodies", "fuse"):
@@ -276,6 +277,8 @@ class _Levels:
                 continue
             if stage == "control":
                 seen, difference = judge_lowered_control(self.graph, result, trial, reference)
+            elif stage in BOUNDS:
+                seen, difference = judge_loose_rewrite(stage, self.graph, result, trial, reference)
             else:
                 seen, difference = judge_rewrite(self.graph, result, trial, reference, STRICT)
             self.blame(stage, difference, trial)

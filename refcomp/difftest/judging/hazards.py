@@ -18,7 +18,7 @@ from refcomp.plan import Plan, Slot
 from refcomp.plan.flow import launches_in, repeats
 
 
-def broken_order(before: Graph, after: Graph) -> Difference | None:
+def broken_order(before: Graph, after: Graph, fused: bool = True) -> Difference | None:
     """Once orders are chosen, each input, pin, copy and kernel must get the one that it states."""
 
     def lies_in(value: Value, order: Order) -> bool:
@@ -32,7 +32,7 @@ def broken_order(before: Graph, after: Graph) -> Difference | None:
                 f"it arrives in {before.order(old)}, not {after.order(new)}", new.name
             )
     for node in after.nodes:
-        if node.op == "kernel":
+        if node.op == "kernel" and fused:  # until then, its body has no orders
             body = node.attrs["body"]
             for inner, outer in zip(
                 (*body.inputs, *body.outputs), (*node.operands, node.result), strict=True

@@ -51,6 +51,8 @@ class Heuristics:
     """In a matmul's block, if threads must share rows whose number is not known."""
     dynamic_lanes: int = 32
     """The widest vector along a dynamic axis."""
+    hosted_rows: int = 192
+    """In a block of a matmul that is computed inside a memory-bound stage."""
     most_strip_rows: int = 32
     """Rows that are read a strip at a time. With more, producers are computed whole."""
     sweep: int = 4096

@@ -2,7 +2,7 @@
 
 Memory is what limits them. So the loops are put in memory's order, one of them becomes a vector,
 and producers are computed inside the outer ones, to be used while they are still in the cache.
-That is the plain strategy. Six others are each for a case where it goes wrong:
+That is the plain strategy. Seven others are each for a case where it goes wrong:
 
     strategy        the case                                   the technique
     rows            anything else                              vectorisation; producers row by row
@@ -10,6 +10,7 @@ That is the plain strategy. Six others are each for a case where it goes wrong:
     windows         neighbouring windows overlap               a register tile; `windows.py`
     strips          the producers' rows are too long           strip mining
     bands           neighbouring rows share a producer's rows  overlapped tiling
+    blocks          a producer is a matmul                     cache blocking
     squares         an operand is transposed in memory         a blocked transpose
     partial_totals  too few results to share among threads     a two-stage parallel reduction
 
@@ -48,6 +49,7 @@ from refcomp.loops.defaults.strategies import (
     MemoryBoundChoices,
     crossing,
 )
+from refcomp.loops.defaults.tiling import as_product
 from refcomp.loops.defaults.windows import sliding_term
 from refcomp.loops.emit.vectors import MOST_LANES
 from refcomp.loops.history import Choice
@@ -159,7 +161,10 @@ def _strategies_that_apply(
         yield "squares", f"{crossed[0].buffer.name} is transposed against the result"
 
     shared_rows = loops.shared_rows(vector)
-    if shared_rows and has_halo(scheduler.nest.stages, stage):
+    has_product = any(as_product(x, heuristics) for x in scheduler.producers(stage))
+    if has_product and len(shared_rows) > bool(stage.inside):  # an inner stage is one block already
+        yield "blocks", "a product among its producers needs many rows at once"
+    elif shared_rows and has_halo(scheduler.nest.stages, stage):
         if scheduler.extent(shared_rows[-1]) >= 2 * heuristics.band_rows:
             yield "bands", f"its rows overlap in a producer, so {heuristics.band_rows} go together"
     elif vector in loops.shared and not shared_rows and _suits_strips(scheduler, loops, vector):

@@ -110,6 +110,23 @@ def in_bands(scheduler: Scheduler, loops: Loops, choices: MemoryBoundChoices) ->
     )
 
 
+def in_blocks(scheduler: Scheduler, loops: Loops, choices: MemoryBoundChoices) -> None:
+    """As `in_bands`, for a producer that is a matmul. Row by row, it would have no tile.
+
+    for block of 192 rows:
+        compute the product of this block
+        for row of the block, for chunk of the row: one vector
+    """
+    vector = choices.vector.value
+    *outer, last = loops.shared_rows(vector)
+    rows = even_size(scheduler.extent(last), scheduler.heuristics.hosted_rows)
+    blocks, row = scheduler.split(last, rows)
+    before = set(scheduler.sites)
+    inner = [row, *loops.other_rows(vector)]
+    _vectorise(scheduler, loops, choices, [*outer, *blocks], inner, vector)
+    scheduler.block_sites |= scheduler.sites - before
+
+
 def crossing(scheduler: Scheduler, loops: Loops, vector: str) -> tuple[list[Load], str] | None:
     """The loads of a large map that the vector runs across, and the loop that runs along them."""
     stage, rows = loops.stage, loops.rows(vector)
@@ -216,6 +233,7 @@ STRATEGIES: dict[str, Callable[[Scheduler, Loops, MemoryBoundChoices], None]] = 
     "windows": _in_windows,
     "strips": in_strips,
     "bands": in_bands,
+    "blocks": in_blocks,
     "squares": in_squares,
     "partial_totals": in_partial_totals,
 }

@@ -272,7 +272,7 @@ def _choose_prefetch(
 
 
 def _packing_site(scheduler: Scheduler, product: Product) -> str | None:
-    """Where a whole panel is copied. An attention's are copied head by head, to stay in the cache."""
+    """Where a whole panel is copied. An attention's go head by head, to stay in the cache."""
     stage, panel = product.stage, product.panel
     if panel.buffer.is_constant or not (stage.inside or _hosts_producers(scheduler, stage)):
         return None

@@ -27,6 +27,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from refcomp.ir.types import Array
 from refcomp.loops.index import Conditions, Index, open_conditions
 from refcomp.loops.stage import (
     Apply,
@@ -102,7 +103,7 @@ def _usual_cases(vector: For, around: tuple[Loop, ...], holding: Conditions) -> 
             yield If(conditions, _knowing(vector, outcomes))
 
 
-def _at(condition: Index, points: Mapping[str, object]) -> object:
+def _at(condition: Index, points: Mapping[str, Array]) -> Array:
     return np.broadcast_to(condition.at(points) >= 0, SAMPLES)
 
 

@@ -1,7 +1,11 @@
-"""Rewrites that are faster but round differently. They run only under `fast_math=True`."""
+"""Rewrites that run only under `fast_math=True`, on a decomposed graph, and not inside its loops.
 
-from refcomp.passes.fast_math.winograd import winograd
+Each is exact in real numbers. One that rounds differently has an `error_bound`, a function of the
+operands of the node that it replaces, and `rc.check` judges it by that.
+"""
 
-FAST_MATH = (winograd,)
+from refcomp.passes.fast_math.attention import online_softmax
+from refcomp.passes.fast_math.convolution import winograd
+from refcomp.passes.fast_math.siblings import merge_sibling_products
 
-__all__ = ["FAST_MATH", "winograd"]
+FAST_MATH = (winograd, merge_sibling_products, online_softmax)

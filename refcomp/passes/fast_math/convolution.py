@@ -25,7 +25,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from refcomp.ir import Builder, Graph, Node, Value, rewrite
-from refcomp.ir.bodies import enters_bodies
 from refcomp.ir.integers import ceil_div
 from refcomp.ir.paging import release
 from refcomp.ir.types import Array, row_major
@@ -67,12 +66,11 @@ TRANSFORMS = {2: _transform([0, 1, -1]), 4: _transform([0, 1, -1, 2, -2])}
 
 
 def error_bound(x: Array, w: Array) -> float:
-    """No result is further than this from the exact convolution."""
+    """How far a result may be from the direct convolution's. It is measured, not proved."""
     largest_filter = np.abs(w).sum((1, 2, 3), np.float64).max()
-    return float(512 * np.finfo(x.dtype).eps * np.abs(x).max() * largest_filter)
+    return float(128 * np.finfo(x.dtype).eps * np.abs(x).max() * largest_filter)
 
 
-@enters_bodies
 def winograd(graph: Graph) -> Graph:
     """Rewrite the 3×3 convolutions by constant weights for which it is estimated to be faster."""
     tiles = {node.result: tile for node in graph.nodes if (tile := best_tile(node))}
