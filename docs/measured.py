@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from refcomp.bench.breadth_tables import everyday_table, models_table
 from refcomp.bench.lengths import RUNTIMES, megabytes
 from refcomp.bench.suite import geometric_mean, roofline_share
 from refcomp.bench.zoo import table as zoo
@@ -53,6 +54,24 @@ def times(section):
     headings = ["workload", "ratio", "spread", *runtimes, "roofline"]
     mean = geometric_mean(RECORD[section])
     return f"{table(headings, rows)}\n\nThe geometric mean of the ratios is **{mean:.2f}**."
+
+
+def _with_verdict(section, tabulate, packages):
+    if section not in RECORD:
+        return "The record does not have this section yet."
+    machine = RECORD[section]["machine"]
+    headings, cells, verdict = tabulate(RECORD[section]["rows"])
+    versions = "".join(f", {name} {machine[name]}" for name in packages if name in machine)
+    where = f"Measured on {machine['cpu']}, {machine['threads']} threads{versions}."
+    return f"{table(headings, cells)}\n\n{verdict}\n{where}"
+
+
+def everyday():
+    return _with_verdict("everyday", everyday_table, ["numpy", "jax"])
+
+
+def real_models():
+    return _with_verdict("models", models_table, ["onnxruntime", "openvino"])
 
 
 def costs():
@@ -266,5 +285,6 @@ GENERATORS = {
         machine, chart, times, costs, compile_times, conditions, tiny, nodes, profiling, gain,
         walkthrough, layouts, streams, programs, models,
         generation, generation_roofline, lengths, training,
+        everyday, real_models,
     )
 }  # fmt: skip

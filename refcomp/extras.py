@@ -23,9 +23,14 @@ def require_extra(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise RefcompError(
-            f"this needs {module}, which cannot be imported ({error}).\n"
-            f'  In a clone of refcomp, run: pip install ".[{extra}]"'
+            f"this needs {module}, which cannot be imported ({error}).\n  {how_to_install(extra)}"
         ) from None
+
+
+def how_to_install(extra: str) -> str:
+    if extra == "openvino":  # its only dependency but NumPy is a package for telemetry
+        return "Run: pip install --no-deps openvino"
+    return f'In a clone of refcomp, run: pip install ".[{extra}]"'
 
 
 def is_torch_module(given: object) -> bool:

@@ -5,6 +5,7 @@ Their thread pools would otherwise fight, and one's memory would count against a
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import multiprocessing
 import os
@@ -32,6 +33,7 @@ from refcomp.ir.errors import RefcompError
 from refcomp.ir.types import Array
 
 Run = Callable[[], Any]
+FAST_MATH = "refcomp.fast_math"  # the name of refcomp with that option
 
 
 class HasInputs(Protocol):
@@ -47,9 +49,12 @@ class PreparesItself(Protocol):
     def prepare(self, runtime: str, threads: int, facts: dict[str, Any]) -> Run: ...
 
 
-def _refcomp(workload: HasInputs, file: Path, threads: int, facts: dict[str, Any]) -> Run:
+def _refcomp(
+    workload: HasInputs, file: Path, threads: int, facts: dict[str, Any], **options: Any
+) -> Run:
     inputs = workload.inputs()
-    program = compile(load(file, {name: x.shape for name, x in inputs.items()}), threads=threads)
+    shapes = {name: x.shape for name, x in inputs.items()}
+    program = compile(load(file, shapes), threads=threads, **options)
     kernels = straightened(program.graph).nodes
     arrays = [inputs[value.name] for value in program.graph.inputs]
     unavoidable = {*program.graph.inputs, *program.graph.outputs}
@@ -74,6 +79,23 @@ def _onnxruntime(workload: HasInputs, file: Path, threads: int, facts: dict[str,
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
     return lambda: tuple(session.run(None, inputs))
+
+
+def _openvino(workload: HasInputs, file: Path, threads: int, facts: dict[str, Any]) -> Run:
+    """Left to itself, it would compute in bfloat16 where it can, and use no hyperthreads."""
+    import openvino
+
+    core, inputs = openvino.Core(), workload.inputs()
+    model = core.read_model(file)
+    model.reshape({name: list(x.shape) for name, x in inputs.items()})
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_HYPER_THREADING": True,
+    }
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return lambda: request.infer(inputs, share_inputs=True).to_tuple()
 
 
 def _torch(workload: Workload, file: Path, threads: int, facts: dict[str, Any]) -> Run:
@@ -106,7 +128,9 @@ def _numpy(workload: Workload, file: Path, threads: int, facts: dict[str, Any]) 
 
 PREPARE: dict[str, Callable[..., Run]] = {
     "refcomp": _refcomp,
+    FAST_MATH: functools.partial(_refcomp, fast_math=True),
     "onnxruntime": _onnxruntime,
+    "openvino": _openvino,
     "torch": _torch,
     "numpy": _numpy,
 }
@@ -145,29 +169,40 @@ def _status_bytes(field: str) -> int | None:
     return int(status.read_text().partition(f"{field}:")[2].split()[0]) << 10
 
 
-def _serve(
-    pipe: Connection, name: str, workload: HasInputs | PreparesItself, file: Path, threads: int
-) -> None:
+def _serve(pipe: Connection, name: str, threads: int) -> None:
+    """A request is a workload and its file to load, or the seconds for which to time that."""
     try:
-        facts: dict[str, Any] = {}
-        start = time.perf_counter()
-        for library in ("numba", "onnx") if name == "refcomp" else name.split(".")[:1]:
-            importlib.import_module(library)
-        facts["import_seconds"] = time.perf_counter() - start
-        start = time.perf_counter()
-        if isinstance(workload, PreparesItself):
-            run = workload.prepare(name, threads, facts)
-        else:
-            run = PREPARE[name](workload, file, threads, facts)
-        answer = as_arrays(run())
-        facts["prepare_seconds"] = time.perf_counter() - start
-        run()
-        facts["peak_bytes"] = peak_bytes()
-        pipe.send((answer, facts))
-        while budget := pipe.recv():
-            pipe.send(median_seconds(run, budget))
+        while request := pipe.recv():
+            if isinstance(request, tuple):
+                workload, file = request
+                run, answer, facts = _loaded(name, workload, file, threads)
+                pipe.send((answer, facts))
+            else:
+                pipe.send(median_seconds(run, request))
+    except (EOFError, KeyboardInterrupt):  # the parent has gone, or is about to
+        return
     except Exception as error:
         pipe.send(RefcompError(f"{name} failed on {workload}: {type(error).__name__}: {error}"))
+
+
+def _loaded(
+    name: str, workload: HasInputs | PreparesItself, file: Path, threads: int
+) -> tuple[Run, list[Array], dict[str, Any]]:
+    facts: dict[str, Any] = {}
+    start = time.perf_counter()
+    for library in ("numba", "onnx") if name == "refcomp" else name.split(".")[:1]:
+        importlib.import_module(library)
+    facts["import_seconds"] = time.perf_counter() - start
+    start = time.perf_counter()
+    if isinstance(workload, PreparesItself):
+        run = workload.prepare(name, threads, facts)
+    else:
+        run = PREPARE[name](workload, file, threads, facts)
+    answer = as_arrays(run())
+    facts["prepare_seconds"] = time.perf_counter() - start
+    run()
+    facts["peak_bytes"] = peak_bytes()
+    return run, answer, facts
 
 
 @contextmanager
@@ -182,7 +217,7 @@ def _main_hidden() -> Iterator[None]:
 
 @dataclass
 class Contender:
-    """A runtime that has loaded a workload and waits to be timed."""
+    """A runtime in its process. Once it has loaded a workload, it waits to be timed."""
 
     name: str
     pipe: Any
@@ -198,16 +233,32 @@ class Contender:
         threads: int,
         env: Mapping[str, str],
     ) -> Contender:
+        contender = Contender.spawn(name, threads, env)
+        try:
+            contender.begin_loading(workload, file)
+            contender.finish_loading()
+        except BaseException:
+            contender.stop()
+            raise
+        return contender
+
+    @staticmethod
+    def spawn(name: str, threads: int, env: Mapping[str, str]) -> Contender:
         context = multiprocessing.get_context("spawn")
         near, far = context.Pipe()
-        process = context.Process(target=_serve, args=(far, name, workload, file, threads))
+        process = context.Process(target=_serve, args=(far, name, threads))
         limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
         with mock.patch.dict(os.environ, {**limits, **env}), _main_hidden():
             process.start()
         far.close()
-        contender = Contender(name, near, process)
-        contender.answer, contender.facts = contender._receive()
-        return contender
+        return Contender(name, near, process)
+
+    def begin_loading(self, workload: HasInputs | PreparesItself, file: Path) -> None:
+        """It takes the place of any earlier workload."""
+        self.pipe.send((workload, file))
+
+    def finish_loading(self) -> None:
+        self.answer, self.facts = self._receive()
 
     def time(self, budget: float) -> float:
         self.pipe.send(budget)

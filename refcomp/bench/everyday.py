@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from refcomp import nn
 from refcomp.ir.types import Array, TensorType
 
 
@@ -21,6 +22,8 @@ class Piece:
     types: tuple[str, ...]
     typical: dict[str, int]
     """Each size is drawn from 0.7 to 1.4 times this."""
+    built_in: Callable[..., Any] | None = None
+    """What refcomp's users would call instead, if `rc.nn` has the whole piece."""
 
     def inputs(self, seed: int) -> list[Array]:
         rng = np.random.default_rng([seed, *self.function.__name__.encode()])
@@ -39,8 +42,10 @@ def _drawn(rng: np.random.Generator, type_: TensorType) -> Array:
 PIECES: dict[str, Piece] = {}
 
 
-def _piece(*types: str, **typical: int) -> Callable[[Callable[..., Any]], None]:
-    return lambda function: PIECES.update({function.__name__: Piece(function, types, typical)})
+def _piece(
+    *types: str, built_in: Callable[..., Any] | None = None, **typical: int
+) -> Callable[[Callable[..., Any]], None]:
+    return lambda f: PIECES.update({f.__name__: Piece(f, types, typical, built_in)})
 
 
 # Functions of each element
@@ -119,6 +124,53 @@ def rotary_embedding(xp: Any, x: Any, cos: Any, sin: Any) -> Any:
 def transposed_sum(xp: Any, x: Any) -> Any:
     side = min(x.shape)
     return x[:side, :side] + x[:side, :side].T
+
+
+# Windows
+
+
+def _depthwise(xp: Any, x: Any, w: Any, stride: int) -> Any:
+    """NumPy is slower by `einsum` over windows, and JAX far slower by `conv_general_dilated`."""
+    size, (height, width) = w.shape[-1], x.shape[2:]
+    padded = xp.pad(x, [(0, 0), (0, 0), (size // 2, size // 2), (size // 2, size // 2)])
+    return sum(
+        padded[..., i : i + height : stride, j : j + width : stride] * w[:, 0, i, j, None, None]
+        for i in range(size)
+        for j in range(size)
+    )
+
+
+def _depthwise_conv2d(stride: int) -> Callable[..., Any]:
+    return lambda x, w: nn.conv2d(x, w, None, stride, w.shape[-1] // 2, groups=len(w))
+
+
+@_piece("float32[1,{c},{s},{s}]", "float32[{c},1,7,7]", built_in=_depthwise_conv2d(1), c=96, s=56)
+def depthwise_7x7(xp: Any, x: Any, w: Any) -> Any:
+    return _depthwise(xp, x, w, stride=1)
+
+
+@_piece("float32[1,{c},{s},{s}]", "float32[{c},1,3,3]", built_in=_depthwise_conv2d(2), c=96, s=112)
+def depthwise_stride_2(xp: Any, x: Any, w: Any) -> Any:
+    return _depthwise(xp, x, w, stride=2)
+
+
+@_piece("float32[{h},{w}]", h=2000, w=2000)
+def halve_image(xp: Any, image: Any) -> Any:
+    h, w = (n // 2 for n in image.shape)
+    return image[: 2 * h, : 2 * w].reshape(h, 2, w, 2).mean((1, 3))
+
+
+# Sorting and counting
+
+
+@_piece("float32[{r},{n}]", r=2000, n=200)
+def row_medians(xp: Any, x: Any) -> Any:
+    return xp.median(x, axis=1)
+
+
+@_piece("float64[{n}]", n=500_000)
+def histogram(xp: Any, x: Any) -> Any:
+    return xp.histogram(x, 64, (-4, 4))[0].astype(xp.int64)
 
 
 # Products that memory limits

@@ -12,7 +12,7 @@ from refcomp.profiler.peaks import measure_peaks
 
 
 def describe_machine(threads: int) -> dict[str, Any]:
-    packages = ("numpy", "numba", "onnxruntime", "torch", "jax")
+    packages = ("numpy", "numba", "onnxruntime", "openvino", "torch", "jax")
     peaks = measure_peaks(threads)
     return {
         "cpu": f"{_brand()} ({cpu()[0]})",

@@ -2,18 +2,20 @@
 
     python -m refcomp.bench.record docs/benchmarks.json [SECTION ...]
 
-It needs a quiet machine, and the extras `models` and `jax`. Naming sections measures only those.
+It needs a quiet machine, and the extras `models`, `jax` and `openvino`.
+Naming sections measures only those.
 """
 
 from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from refcomp.bench import (
+    breadth,
     compare,
     conditions,
     generation,
@@ -25,6 +27,7 @@ from refcomp.bench import (
     training,
     walkthrough,
 )
+from refcomp.bench.everyday import PIECES
 from refcomp.bench.machine import describe_machine
 from refcomp.bench.workloads import STANDARD_SIZES, Workload
 from refcomp.codegen.host import thread_count
@@ -41,6 +44,15 @@ def _compared(function: Callable[..., Any], example: str, threads: int) -> Any:
     return function(graph, random_inputs(graph), rounds=21, threads=threads)
 
 
+def _shown(rows: Iterable[dict[str, Any]], threads: int) -> dict[str, Any]:
+    """A long section, whose rows are printed as they come."""
+    kept = []
+    for row in rows:
+        print(" ", *(x for x in row.values() if isinstance(x, str | float)), flush=True)
+        kept.append(row)
+    return {"machine": describe_machine(threads), "rows": kept}
+
+
 SECTIONS: dict[str, Callable[[int], Any]] = {
     "standard": lambda n: [
         suite.measure(Workload.standard(w), suite.PEERS, n, ROUNDS) for w in STANDARD_SIZES
@@ -48,6 +60,12 @@ SECTIONS: dict[str, Callable[[int], Any]] = {
     "drawn": lambda n: [
         suite.measure(Workload.drawn(w, SEED), suite.PEERS, n, ROUNDS) for w in STANDARD_SIZES
     ],
+    "everyday": lambda n: _shown(
+        breadth.measure_everyday(PIECES, SEED, breadth.EVERYDAY_PEERS, n), n
+    ),
+    "models": lambda n: _shown(
+        breadth.measure_models(breadth.from_both_exporters(), breadth.MODEL_PEERS, n), n
+    ),
     "machine": describe_machine,
     "walkthrough": walkthrough.measure,
     "layouts": lambda n: {

@@ -45,9 +45,7 @@ def measure(workload: Workload, peers: Sequence[str], threads: int, rounds: int)
         cold.stop()
         ours, *others = everyone = [start(n) for n in ("refcomp", *peers) if can_run(n, workload)]
         for other in others:
-            error = relative_error(ours.answer, other.answer)
-            if not error <= TOLERANCE:
-                raise Disagreement(f"on {workload}, refcomp and {other.name} differ by {error:.1e}")
+            require_agreement(workload, ours, other, TOLERANCE)
         timings = take_turns(everyone, rounds)
     return {
         "workload": workload.name,
@@ -62,6 +60,12 @@ def measure(workload: Workload, peers: Sequence[str], threads: int, rounds: int)
     }
 
 
+def require_agreement(workload: object, ours: Contender, peer: Contender, most: float) -> None:
+    error = relative_error(ours.answer, peer.answer)
+    if not error <= most:
+        raise Disagreement(f"on {workload}, {ours.name} and {peer.name} differ by {error:.1e}")
+
+
 def relative_error(found: Sequence[Array], expected: Sequence[Array]) -> float:
     """The largest difference, as a share of its output's largest value. NaN if any is NaN."""
     if [(x.shape, x.dtype) for x in found] != [(x.shape, x.dtype) for x in expected]:
@@ -72,16 +76,24 @@ def relative_error(found: Sequence[Array], expected: Sequence[Array]) -> float:
 
 def take_turns(everyone: Sequence[Contender], rounds: int) -> dict[str, Any]:
     """Each one's time and peak memory, and refcomp's ratios to the others."""
+    peaks = {contender.name: contender.facts["peak_bytes"] for contender in everyone}
+    return {**summary(times_of_turns(everyone, rounds)), "peak_bytes": peaks}
+
+
+def times_of_turns(
+    everyone: Sequence[Contender], rounds: int, turn_seconds: float = TURN_SECONDS
+) -> dict[str, list[float]]:
     times: dict[str, list[float]] = {contender.name: [] for contender in everyone}
     for turn in range(rounds):
         for contender in everyone[:: -1 if turn % 2 else 1]:
             time.sleep(PAUSE_SECONDS)
-            times[contender.name].append(contender.time(TURN_SECONDS))
-    return {
-        "seconds": {name: statistics.median(rounds) for name, rounds in times.items()},
-        "peak_bytes": {c.name: c.facts["peak_bytes"] for c in everyone},
-        **(_ratios(times) if len(everyone) > 1 else {}),
-    }
+            times[contender.name].append(contender.time(turn_seconds))
+    return times
+
+
+def summary(times: dict[str, list[float]]) -> dict[str, Any]:
+    seconds = {name: statistics.median(rounds) for name, rounds in times.items()}
+    return {"seconds": seconds, **(_ratios(dict(times)) if len(times) > 1 else {})}
 
 
 def _ratios(times: dict[str, list[float]]) -> dict[str, Any]:

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import importlib.util
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Generator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from refcomp.bench import suite, training
+from refcomp.bench import breadth, suite, training
+from refcomp.bench.breadth_tables import Table, everyday_table, models_table
+from refcomp.bench.everyday import PIECES
 from refcomp.bench.training_steps import MODELS
 from refcomp.bench.workloads import FORMULAS, STANDARD_SIZES, Workload
+from refcomp.bench.zoo.catalogue import TIMED
 from refcomp.cli import models, output
 from refcomp.disk import write_atomically
-from refcomp.extras import require_extra
+from refcomp.extras import how_to_install, require_extra
 from refcomp.ir.errors import InputError
 from refcomp.overwrites import require_safe_outputs
 from refcomp.report.bench_chart import bench_chart
+
+ROUNDS = 9
 
 
 class Command(TyperCommand):
@@ -47,7 +53,14 @@ def bench(
     seed: Annotated[
         int | None, typer.Option(min=0, help="Draw other sizes from this seed.")
     ] = None,
-    rounds: Annotated[int, typer.Option(min=5, help="Turns that each runtime takes.")] = 9,
+    rounds: Annotated[
+        int | None,
+        typer.Option(
+            min=5,
+            help=f"Turns that each runtime takes. [default: {ROUNDS}, "
+            f"or {breadth.ROUNDS} with --everyday or --models]",
+        ),
+    ] = None,
     threads: models.Threads = None,
     json: models.JsonFile = None,
     chart: Annotated[Path | None, typer.Option(help="Also draw the ratios, as SVG.")] = None,
@@ -59,22 +72,47 @@ def bench(
             f"peers {', '.join(training.PEERS)}.",
         ),
     ] = False,
+    everyday: Annotated[
+        bool,
+        typer.Option(
+            "--everyday",
+            help="Time pieces of everyday NumPy code, such as sobel. The peers are then "
+            f"{', '.join(breadth.EVERYDAY_PEERS)}.",
+        ),
+    ] = False,
+    real: Annotated[
+        bool,
+        typer.Option(
+            "--models",
+            help="Time real models, with and without fast_math. The workloads are then "
+            f"{', '.join(TIMED)}, and the peers {', '.join(breadth.MODEL_PEERS)}.",
+        ),
+    ] = False,
 ) -> None:
-    """Time refcomp beside ONNX Runtime, torch.compile and NumPy."""
+    """Time refcomp beside ONNX Runtime, OpenVINO, torch.compile, jax.jit and NumPy."""
     from refcomp.bench.machine import describe_machine  # these import numba
     from refcomp.codegen.host import thread_count
 
     require_safe_outputs([json, chart])
+    kinds = {"--training": steps, "--everyday": everyday, "--models": real}
+    match [flag for flag, given in kinds.items() if given]:
+        case [first, second, *_]:
+            raise InputError(f"choose either {first} or {second}")
+        case ["--everyday"] if chart:
+            raise InputError("--everyday has no chart: leave out --chart")
+        case ["--training" | "--models" as flag] if seed is not None or chart:
+            raise InputError(f"{flag} has fixed sizes and no chart: leave out --seed and --chart")
+    rounds = rounds or (breadth.ROUNDS if everyday or real else ROUNDS)
+    if everyday:
+        return _bench_everyday(names, seed or 0, peers, thread_count(threads), rounds, json)
+    if real:
+        return _bench_models(names, peers, thread_count(threads), rounds, json)
     if steps:
-        if seed is not None or chart:
-            raise InputError(
-                "--training has fixed sizes and no chart: leave out --seed and --chart"
-            )
-        return _bench_training(names or list(MODELS), peers, thread_count(threads), rounds, json)
+        return _bench_training(names, peers, thread_count(threads), rounds, json)
     chosen = names or _available()
     workloads = [Workload.standard(n) if seed is None else Workload.drawn(n, seed) for n in chosen]
     peers, threads = _peers(peers, suite.PEERS), thread_count(threads)
-    rows = _measured(workloads, lambda workload: suite.measure(workload, peers, threads, rounds))
+    rows = _measured(workloads, (suite.measure(x, peers, threads, rounds) for x in workloads))
     machine = describe_machine(threads)
     for row in rows:
         row["roofline"] = suite.roofline_share(row, machine)
@@ -86,15 +124,51 @@ def bench(
         write_atomically(chart, bench_chart(rows, caption))
 
 
-def _bench_training(
-    names: list[str], asked: list[str] | None, threads: int, rounds: int, json: Path | None
+def _bench_everyday(
+    names: list[str] | None,
+    seed: int,
+    asked: list[str] | None,
+    threads: int,
+    rounds: int,
+    json: Path | None,
+) -> None:
+    names, peers = _chosen(names, PIECES, "piece"), _installed(asked, breadth.EVERYDAY_PEERS)
+    rows = _measured(names, breadth.measure_everyday(names, seed, peers, threads, rounds))
+    document = {"format": "refcomp-everyday", "version": 1, "seed": seed, "rows": rows}
+    _report(everyday_table(rows), document, threads, rounds, json)
+
+
+def _bench_models(
+    names: list[str] | None, asked: list[str] | None, threads: int, rounds: int, json: Path | None
+) -> None:
+    chosen = breadth.from_both_exporters(_chosen(names, TIMED, "model"))
+    peers = _installed(asked, breadth.MODEL_PEERS)
+    rows = _measured(chosen, breadth.measure_models(chosen, peers, threads, rounds))
+    document = {"format": "refcomp-models", "version": 1, "rows": rows}
+    _report(models_table(rows), document, threads, rounds, json)
+
+
+def _report(
+    table: Table, document: dict[str, Any], threads: int, rounds: int, json: Path | None
 ) -> None:
     from refcomp.bench.machine import describe_machine
 
-    if unknown := [name for name in names if name not in MODELS]:
-        raise InputError(f"no training step is named {unknown[0]}. They are: {', '.join(MODELS)}")
-    peers, chosen = _peers(asked, training.PEERS), [MODELS[name] for name in names]
-    rows = _measured(chosen, lambda model: training.measure(model, peers, threads, rounds))
+    machine = describe_machine(threads)
+    print("refcomp's time over the fastest peer's, and the time of one call:\n")
+    output.print_table(table.headings, table.cells, left=2)
+    caption = f"{machine['cpu']}, {threads} threads. Median of {rounds} rounds."
+    print("", *filter(None, [table.verdict, caption]), sep="\n")
+    output.write_json(json, {**document, "machine": machine, "rounds": rounds})
+
+
+def _bench_training(
+    names: list[str] | None, asked: list[str] | None, threads: int, rounds: int, json: Path | None
+) -> None:
+    from refcomp.bench.machine import describe_machine
+
+    chosen = [MODELS[name] for name in _chosen(names, MODELS, "training step")]
+    peers = _peers(asked, training.PEERS)
+    rows = _measured(chosen, (training.measure(x, peers, threads, rounds) for x in chosen))
     machine, runtimes = describe_machine(threads), list(rows[0]["seconds"])
 
     def table(title: str, key: str, columns: list[str], scale: float = 1) -> None:
@@ -112,6 +186,22 @@ def _bench_training(
     output.write_json(json, {**document, "rows": rows})
 
 
+def _chosen(names: list[str] | None, known: Collection[str], what: str) -> list[str]:
+    if unknown := [name for name in names or () if name not in known]:
+        raise InputError(f"no {what} is named {unknown[0]}. They are: {', '.join(known)}")
+    return names or list(known)
+
+
+def _installed(asked: list[str] | None, known: Sequence[str]) -> list[str]:
+    peers = _peers(asked, known)
+    for peer in peers:
+        if not importlib.util.find_spec(peer):
+            output.note(
+                f"note: leaving out {peer}, which is not installed.\n  {how_to_install(peer)}"
+            )
+    return peers
+
+
 def _peers(asked: list[str] | None, known: Sequence[str]) -> list[str]:
     for peer in asked or ():
         if peer not in known:
@@ -122,16 +212,18 @@ def _peers(asked: list[str] | None, known: Sequence[str]) -> list[str]:
 
 
 def _measured(
-    workloads: Sequence[Any], measure: Callable[[Any], dict[str, Any]]
+    workloads: Sequence[Any], measuring: Generator[dict[str, Any], None, None]
 ) -> list[dict[str, Any]]:
+    """`measuring` gives one row for each workload, when it is asked for the next."""
     rows, errors = [], output.console(stderr=True)
-    for workload in workloads:
-        errors.print(f"measuring {workload}")
-        try:
-            rows.append(measure(workload))
-        except suite.Disagreement as error:
-            errors.print(f"error: {error}")
-            raise typer.Exit(1) from None
+    with closing(measuring):
+        for workload in workloads:
+            errors.print(f"measuring {workload}")
+            try:
+                rows.append(next(measuring))
+            except suite.Disagreement as error:
+                errors.print(f"error: {error}")
+                raise typer.Exit(1) from None
     return rows
 
 
