@@ -223,6 +223,21 @@ def gain(technique):
     return f"**{row['gain']:.2f}×** on {label({'workload': workload, 'sizes': sizes.split('x')})}"
 
 
+def narrow_weights():
+    rows, machine = RECORD["weights"]["rows"], RECORD["weights"]["machine"]
+    cells = [
+        [
+            x["weights"],
+            ms(x["seconds"]),
+            f"{x['seconds'] / rows[0]['seconds']:.2f}×",
+            f"{x['error']:.1e}",
+        ]
+        for x in rows
+    ]
+    found = table(["Weights", "ms", "Over float32", "Relative error"], cells)
+    return f"{found}\n\n{machine['cpu']}, {machine['threads']} threads."
+
+
 def walkthrough():
     whole, odd = ([r for r in RECORD["walkthrough"] if r["size"] == n] for n in (512, 509))
     rows = [

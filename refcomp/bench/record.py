@@ -26,6 +26,7 @@ from refcomp.bench import (
     techniques,
     training,
     walkthrough,
+    weights,
 )
 from refcomp.bench.everyday import PIECES
 from refcomp.bench.machine import describe_machine
@@ -81,6 +82,7 @@ SECTIONS: dict[str, Callable[[int], Any]] = {
     "techniques": techniques.gains,
     "generation": lambda n: {**generation.measure(n), "machine": describe_machine(n)},
     "training": lambda n: {"machine": describe_machine(n), "rows": training.measure_all(n, ROUNDS)},
+    "weights": lambda n: {"machine": describe_machine(n), "rows": weights.measure(n)},
     "programs": lambda n: {"machine": describe_machine(n), "rows": programs.measure(n)},
     "lengths": lambda n: {"machine": describe_machine(n), **lengths.measure(n)},
 }

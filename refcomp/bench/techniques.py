@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import functools
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from refcomp import nn
 from refcomp.bench.timing import alternating_seconds
 from refcomp.bench.workloads import Workload
 from refcomp.compiler import compile
 from refcomp.files import load
 from refcomp.ir import Graph
+from refcomp.ir.types import Array, Shape
 from refcomp.loops import Target, default_schedule
 from refcomp.passes import fuse
 from refcomp.tracing import trace
@@ -24,14 +26,47 @@ ALL_ROWS = 1 << 60
 
 
 @dataclass(frozen=True)
+class Sketch:
+    """A workload that is a NumPy function, which takes inputs of these shapes."""
+
+    title: str
+    function: Callable[..., Any]
+    shapes: tuple[Shape, ...]
+
+    def __str__(self) -> str:
+        return self.title
+
+    def inputs(self) -> dict[str, Array]:
+        rng = np.random.default_rng(0)
+        return {f"x{n}": rng.standard_normal(x, np.float32) for n, x in enumerate(self.shapes)}
+
+
+def _depthwise(x: Any) -> Any:
+    weights = np.ones((x.shape[-1], 1, 7, 7), np.float32)
+    return nn.conv2d(x.transpose(0, 3, 1, 2), weights, padding=3, groups=x.shape[-1])
+
+
+def _projections(x: Any) -> Any:
+    weights = np.random.default_rng(0).standard_normal((3, x.shape[1], x.shape[1]), np.float32)
+    return tuple(x @ w for w in weights)
+
+
+def _attention(q: Any, k: Any, v: Any) -> Any:
+    return nn.softmax(q @ k.T / 8) @ v
+
+
+@dataclass(frozen=True)
 class Off:
     """How to switch a technique off: by the schedule's choices, or by options of `compile`."""
 
-    workload: Workload
+    workload: Workload | Sketch
     choices: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
+    is_fast_math: bool = False  # it is off by default
 
     def graph(self) -> Graph:
+        if isinstance(self.workload, Sketch):
+            return trace(self.workload.function, *self.workload.inputs().values())
         shapes = {name: array.shape for name, array in self.workload.inputs().items()}
         with tempfile.TemporaryDirectory() as folder:
             return load(self.workload.onnx_file(Path(folder)), shapes)
@@ -62,6 +97,18 @@ def techniques(target: Target) -> dict[str, Off]:
             {"strategy": "rows"},
             {"pins": {"out": (1, 0), "p": (0, 1)}},
         ),
+        "sweeps": Off(
+            Sketch("max 64x65536", lambda x: x.max(0), ((64, 65536),)), {"strategy": "rows"}
+        ),
+        "windows": Off(
+            Sketch("depthwise 56x56x96", _depthwise, ((1, 56, 56, 96),)), {"strategy": "rows"}
+        ),
+        "winograd": Off(standard("resnet18"), is_fast_math=True),
+        "siblings": Off(Sketch("projections 1x384", _projections, ((1, 384),)), is_fast_math=True),
+        "online_softmax": Off(
+            Sketch("attention 768x65536x64", _attention, ((768, 64), (65536, 64), (65536, 64))),
+            is_fast_math=True,
+        ),
         "serial": Off(
             Workload("chain", (8, 64)), {"parallel": True}, {"target": replace(target, wake_work=0)}
         ),
@@ -90,7 +137,7 @@ def _vector_math_gain(rounds: int) -> dict[str, Any]:
 def _gain(off: Off, threads: int, rounds: int) -> dict[str, Any]:
     graph, inputs = off.graph(), off.workload.inputs()
     programs = [
-        compile(graph, threads=threads),
+        compile(graph, threads=threads, fast_math=off.is_fast_math),
         compile(graph, threads=threads, **off.compile_options()),
     ]
     runs = [functools.partial(program, *inputs.values()) for program in programs]

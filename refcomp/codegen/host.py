@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -48,9 +50,20 @@ def host_target(threads: int | None = None) -> Target:
     """A tile of the wrong width halves a matmul's rate, whether too wide or too narrow."""
     lanes = _lanes()
     if lanes == 16:
-        return Target(16, 32, thread_count(threads), l2_bytes=1 << 20)
+        return Target(16, 32, thread_count(threads), l2_bytes=_l2_bytes() or 1 << 20)
     registers = 32 if llvm.get_process_triple().startswith(("aarch64", "arm64")) else 16
-    return Target(lanes, registers, thread_count(threads))
+    return Target(lanes, registers, thread_count(threads), l2_bytes=_l2_bytes() or 512 << 10)
+
+
+@functools.cache
+def _l2_bytes() -> int | None:
+    """As Linux reports it, unless the code is for another CPU than this."""
+    if config.CPU_NAME:
+        return None
+    with suppress(OSError, ValueError):
+        size = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text("ascii")
+        return int(size.strip().removesuffix("K")) << 10
+    return None
 
 
 @functools.cache

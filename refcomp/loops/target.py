@@ -15,7 +15,7 @@ class Target:
     l1_bytes: int = 32 << 10
     """Only the counted cost reads it. No schedule does."""
     l2_bytes: int = 512 << 10
-    """It sizes a matmul's blocks of rows. It is a typical size, and is not read from the CPU."""
+    """It sizes a matmul's blocks of rows, and the pieces of a producer."""
     wake_work: int = 1 << 18
     """Waking the other threads costs this many operations, so a smaller program never does."""
 
