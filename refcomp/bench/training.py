@@ -32,8 +32,8 @@ if TYPE_CHECKING:
 
 PEERS = ("torch", "torch.compile", "jax")
 BATCHES = 16  # taken in turn
-CHECKED_STEPS = 2 * BATCHES  # so that the losses fall, as the batches come round again
-TOLERANCE = 5e-3  # of the loss: rounding grows from step to step
+CHECKED_STEPS = 3  # on one batch. In a ResNet, rounding alone soon parts two runs
+TOLERANCE = 1e-3  # of the loss
 
 
 def compiled(
@@ -61,10 +61,10 @@ class Training:
         batches = [self.model.draw(rng) for _ in range(BATCHES)]
         started = time.perf_counter()
         step = self._step(runtime, params, state, batches[0], threads)
-        turns = itertools.cycle(batches)
-        losses = [float(step(*next(turns)))]
+        losses = [float(step(*batches[0]))]
         facts["first_step_seconds"] = time.perf_counter() - started
-        facts["losses"] = losses + [float(step(*next(turns))) for _ in range(CHECKED_STEPS - 1)]
+        facts["losses"] = losses + [float(step(*batches[0])) for _ in range(CHECKED_STEPS - 1)]
+        turns = itertools.cycle(batches)
         return lambda: step(*next(turns))
 
     def _step(self, runtime: str, params: Params, state: Any, batch: Any, threads: int) -> Step:

@@ -204,6 +204,20 @@ def test_dynamic_lengths():
             assert_close(compiled(p, ids)[name], expected, 1e-9)
 
 
+@pytest.mark.parametrize(("groups", "axis"), [(1, 0), (2, 0), (2, 2)])
+def test_a_convolution_with_a_dynamic_axis(groups, axis):
+    def loss(x, w):
+        y = rc.nn.conv2d(x, w, stride=(1, 2), padding=(2, 1), dilation=(2, 1), groups=groups)
+        return (y**2).sum()
+
+    x, w = normal(3, 2, 3, 4), normal(4, 2 // groups, 3, 1)
+    shape = [rc.Dim("n", max=5) if n == axis else extent for n, extent in enumerate(x.shape)]
+    gradient = rc.grad(loss, (0, 1))
+    compiled = rc.jit(gradient, shapes={"x": shape})
+    for found, expected in zip(compiled(x, w), gradient(x, w), strict=True):
+        assert_close(found, expected)
+
+
 def test_a_window_along_a_dynamic_axis_is_refused():
     x = rc.TensorType((1, 1, rc.Dim("n", max=9) + 2, 4))
     with pytest.raises(rc.Unsupported, match=r"differentiate max_pool .* dynamic axis"):

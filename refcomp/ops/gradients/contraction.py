@@ -19,10 +19,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from refcomp.ir.errors import Unsupported
 from refcomp.ir.integers import ceil_div
+from refcomp.ir.sizes import Size, holds_size
 from refcomp.ir.types import Shape
 from refcomp.ops.dispatch import call
-from refcomp.ops.gradients.rules import gradient_of, interleaved, padded, part, require_fixed_space
+from refcomp.ops.gradients.rules import FIX_THE_AXIS, gradient_of, interleaved, padded, part
 from refcomp.ops.window import Padding
 
 
@@ -57,7 +59,10 @@ def _product(left: Any, right: Any, shape: Shape) -> Any:
 
 @gradient_of("conv")
 def _conv(g: Any, y: Any, x: Any, w: Any, *, groups: int, **window: Any) -> Any:
-    require_fixed_space(x.shape)
+    if any(
+        isinstance(n, Size) and by != 1 for n, by in zip(x.shape[2:], window["stride"], strict=True)
+    ):
+        raise Unsupported(f"it has a stride along a dynamic axis of {x.shape}. {FIX_THE_AXIS}")
     of_input = None if 0 in x.shape else _of_input(g, w, x.shape, groups, **window)
     return of_input, _of_weights(g, x, w.shape, groups, **window)
 
@@ -67,6 +72,8 @@ def _of_weights(
 ) -> Any:
     """Slide `g` over `x`. Batch and channel change places, and so do stride and dilation."""
     (batch, _, *space), (_, channels, *size) = x.shape, shape
+    if holds_size(space) or (groups > 1 and isinstance(batch, Size)):
+        return _of_each_tap(g, padded(x, padding), shape, groups, stride, dilation)
     x = np.moveaxis(x.reshape(batch, groups, channels, *space), (2, 1), (0, 1))
     x = x.reshape(channels, groups * batch, *space)
     margins = []  # the end of `x` that no window reached is cut off
@@ -74,6 +81,25 @@ def _of_weights(
         reached = (g.shape[2 + n] - 1) * stride[n] + (size[n] - 1) * dilation[n] + 1
         margins.append((before, reached - before - space[n]))
     return _correlated(x, g.swapaxes(0, 1), groups, dilation, margins, stride).swapaxes(0, 1)
+
+
+def _of_each_tap(g: Any, x: Any, shape: Shape, groups: int, stride: Shape, dilation: Shape) -> Any:
+    """A matmul for each tap, because a window and a group cannot have a dynamic size."""
+
+    def rows(x: Any) -> Any:
+        count = x.shape[0] * math.prod(x.shape[2:])
+        return x.swapaxes(0, 1).reshape(groups, x.shape[1] // groups, count)
+
+    def seen(tap: Shape) -> Any:
+        view = x
+        for n, k in enumerate(tap):
+            view = part(view, 2 + n, k * dilation[n], g.shape[2 + n], stride[n])
+        return view
+
+    left = rows(g)
+    return np.stack([left @ rows(seen(tap)).mT for tap in np.ndindex(*shape[2:])], -1).reshape(
+        shape
+    )
 
 
 def _correlated(

@@ -8,15 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from refcomp.ir.errors import Unsupported
 from refcomp.ir.op import lookup, register
-from refcomp.ir.sizes import Size, holds_size
-from refcomp.ir.types import Shape
+from refcomp.ir.sizes import Size
 from refcomp.ops.dispatch import call
 from refcomp.ops.iota import IOTA
 from refcomp.ops.window import Padding
 
 F = TypeVar("F", bound=Callable[..., Any])
+FIX_THE_AXIS = "Give that axis a fixed size"
 
 
 def gradient_of(*names: str) -> Callable[[F], F]:
@@ -66,11 +65,3 @@ def shifted(x: Any, axis: int, by: int, fill: Any) -> Any:
 
 def interleaved(firsts: Sequence[Any], seconds: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(item for pair in zip(firsts, seconds, strict=True) for item in pair)
-
-
-def require_fixed_space(shape: Shape) -> None:
-    if holds_size(shape[2:]):
-        raise Unsupported(
-            f"its window slides along a dynamic axis of {shape}, and only the batch axis may be "
-            "dynamic. Give that axis a fixed size"
-        )

@@ -21,10 +21,12 @@ from typing import Any
 
 import numpy as np
 
+from refcomp.ir.errors import Unsupported
 from refcomp.ir.integers import ceil_div
+from refcomp.ir.sizes import holds_size
 from refcomp.ir.types import Array, Shape
 from refcomp.ops.dispatch import call
-from refcomp.ops.gradients.rules import gradient_of, interleaved, padded, part, require_fixed_space
+from refcomp.ops.gradients.rules import FIX_THE_AXIS, gradient_of, interleaved, padded, part
 from refcomp.ops.window import Padding
 
 OUTSIDE = np.iinfo(np.int32).max  # the number of a cell that is not in the window
@@ -36,7 +38,8 @@ class Blocks:
     def __init__(
         self, x: Any, y: Any, size: Shape, stride: Shape, padding: Padding, dilation: Shape
     ) -> None:
-        require_fixed_space(x.shape)
+        if holds_size(x.shape[2:]):
+            raise Unsupported(f"it slides along a dynamic axis of {x.shape}. {FIX_THE_AXIS}")
         self.windows, reach = y.shape[2:], (np.array(size) - 1) * dilation + 1
         self.stride = np.where(
             np.equal(self.windows, 1), reach, stride
