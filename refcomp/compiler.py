@@ -17,10 +17,12 @@ from __future__ import annotations
 import difflib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from refcomp import layout as layout_
+from refcomp.collector import collecting_rarely
 from refcomp.extras import TORCH_ADVICE, is_torch_module
 from refcomp.ir import Graph, Node, lookup, verify
 from refcomp.ir.bodies import enters_bodies, straightened
@@ -60,6 +62,7 @@ STAGES: Mapping[str, Callable[..., Any]] = {
 OBSERVERS: list[Callable[[str], Hook | None]] = []
 
 
+@collecting_rarely()
 def compile(
     graph: Graph | Nest,
     layout: str | layout_.Policy = "cost",
@@ -103,8 +106,9 @@ def compile(
     """
     from refcomp.codegen.host import host_target, thread_count  # numba takes a while to import
     from refcomp.codegen.kernels import generate
+    from refcomp.codegen.workers import compile_all
     from refcomp.runtime.lengths import DynamicProgram
-    from refcomp.runtime.program import Program
+    from refcomp.runtime.program import Program, walker_source
 
     if not isinstance(graph, Graph | Nest):
         if is_torch_module(graph):
@@ -150,10 +154,8 @@ def compile(
     tell("plan", plan)
     functions = generate(plan)
     tell("generate", functions)
-    addresses = {}
-    for function in dict.fromkeys(functions.values()):
-        addresses[function] = function.compile()
-        tell("compile", function)
+    walker = walker_source(plan, target)
+    addresses = compile_all(functions.values(), walker, target.threads, partial(tell, "compile"))
     parts = plan, functions, {x: addresses[f] for x, f in functions.items()}, layouts, target
     program = DynamicProgram(source, *parts) if source.dims else Program(*parts)
     observe("program", program)

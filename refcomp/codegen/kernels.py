@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from refcomp.codegen.cache import load_module
+from numba.core.compiler_lock import global_compiler_lock
+
+from refcomp.codegen import cache
+from refcomp.codegen.assembler import Job, assemble
 from refcomp.codegen.names import function_name, imports, without_names
 from refcomp.codegen.source import kernel_source
 from refcomp.ir import Node
@@ -24,10 +27,18 @@ class Function:
 
     def compile(self) -> int:
         """The address of its machine code."""
-        module = load_module(
-            f"{imports(self.source)}\n\n{self.source}\n\nENTRY = {self.name}\n", self.key
-        )
-        return int(module.ENTRY.address)
+        with global_compiler_lock:  # numba's own, which a fork waits for
+            if not cache.load_kernel(self.key):
+                cache.add_kernel(self.key, assemble(self.job()))
+            return cache.load_kernel(self.key)
+
+    @global_compiler_lock
+    def job(self) -> Job:
+        """Its LLVM IR, ready for `assemble`."""
+        from refcomp.codegen.translate import to_llvm  # a cached program never imports this
+
+        symbol = cache.symbol_of(self.key)
+        return Job(to_llvm(self.source, self.name, symbol), symbol, cache.settings())
 
 
 def generate(plan: Plan) -> Mapping[Launch, Function]:

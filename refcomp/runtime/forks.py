@@ -20,7 +20,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC, among the flags in /proc/self/stat
-BACK_END = "refcomp.codegen.host", "refcomp.codegen.kernels", "refcomp.runtime.program"
+BACK_END = "refcomp.codegen.host", "refcomp.codegen.workers", "refcomp.runtime.lengths"
 
 
 def _about_this_process(name: str) -> bytes:

@@ -20,6 +20,8 @@ import numba
 from numba.core.compiler_lock import global_compiler_lock
 
 from refcomp.codegen.cache import load_module
+from refcomp.loops import Target
+from refcomp.plan import Plan
 from refcomp.runtime import forks, pool, walkers
 from refcomp.runtime.tables import Workspace
 
@@ -88,6 +90,22 @@ def _start_threading_layer() -> str:
 
 def available_workers(threads: int) -> int:
     return 1 if forks.inherited_openmp else min(threads, int(numba.config.NUMBA_NUM_THREADS))
+
+
+def workers_for(plan: Plan, target: Target) -> int:
+    """How many threads run a plan. A small one does not pay for waking any."""
+    work = sum(stage.work for nest in plan.nests.values() for stage in nest.stages)
+    streams = any(launch.stream for launch in plan.launches)
+    tasks = any(launch.tasks > 1 for launch in plan.launches)
+    worthwhile = streams or (tasks and (work >= target.wake_work or bool(plan.flow)))
+    return available_workers(target.threads) if worthwhile else 1
+
+
+def walker_source(workers: int) -> str:
+    """That of the walker which `walk` will use."""
+    if workers == 1:
+        return walkers.SERIAL
+    return pool.SOURCE if _start_threading_layer() == "workqueue" else walkers.PARALLEL
 
 
 def walk(w: Workspace, workers: int, clock: int = 0) -> Any:

@@ -44,10 +44,7 @@ class Program:
         self.target = target
         self._functions, self._addresses = functions, addresses
         self._shares = any(launch.tasks > 1 or launch.stream for launch in plan.launches)
-        streams = any(launch.stream for launch in plan.launches)
-        work = sum(stage.work for nest in plan.nests.values() for stage in nest.stages)
-        worthwhile = streams or (self._shares and (work >= target.wake_work or bool(plan.flow)))
-        self._workers = launcher.available_workers(target.threads) if worthwhile else 1
+        self._workers = launcher.workers_for(plan, target)
         self._trips = trips.Trips(plan) if plan.flow else None
         if self._trips is None:
             (launcher.parallel_walker if self._workers > 1 else launcher.serial_walker)()
@@ -180,12 +177,18 @@ class Program:
         return Workspace(launches, self._addresses, fixed, passed, arena, self._workers, flags)
 
     def _run_once(self, launch: Launch, arrays: Mapping[Slot, Array]) -> None:
-        launcher.walk(self._workspace([launch], arrays, Arena({}, 0, 0)), 1)
+        workers = 1 if self._trips else self._workers  # whichever walker is there already
+        launcher.walk(self._workspace([launch], arrays, Arena({}, 0, 0)), workers)
 
     @property
     def constants(self) -> Mapping[Slot, Array]:
         """The memory of each constant and packed slot, as the kernels read it."""
         return self._fixed
+
+
+def walker_source(plan: Plan, target: Target) -> str:
+    """That of the walker which a program of this plan will load."""
+    return trips.SOURCE if plan.flow else launcher.walker_source(launcher.workers_for(plan, target))
 
 
 def _in_order(array: Array, slot: Slot) -> Array:

@@ -8,13 +8,13 @@ import pytest
 from tests.support import finish, run_python, start_python
 
 COUNT_COMPILES = """
-    import numpy as np, refcomp as rc
+    import sys, numpy as np, refcomp as rc
     from numba.core import event
 
     with event.install_recorder("numba:run_pass") as passes:
         y = rc.jit(lambda x: x * 3 + 1)(np.arange(4.0))
     assert y.tolist() == [1, 4, 7, 10]
-    print("compiled" if passes.buffer else "cached")
+    print("compiled" if passes.buffer or "refcomp.codegen.translate" in sys.modules else "cached")
 """
 
 
@@ -75,17 +75,30 @@ def test_a_cache_that_others_can_write_is_not_trusted(cache, tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it limits the size of files")
-@pytest.mark.parametrize("room, warm", [(0, False), (3000, False), (3000, True)])
-def test_a_full_temporary_folder_only_costs_time(cache, tmp_path, room, warm):
-    """With no room there is no temporary folder at all. With some, numba's files are cut short."""
+@pytest.mark.parametrize("room, warm", [(0, False), (300, False), (0, True)])
+def test_a_full_disk_only_costs_time(cache, tmp_path, room, warm):
+    """With no room nothing can be written. With some, each entry is cut short."""
     full = f"""
     import resource, sys
     sys.dont_write_bytecode = True
     resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"""
     folder = cache if warm else tmp_path / "cold"
     before = {path: path.read_bytes() for path in folder.rglob("*.zip")}
-    assert run_python(tmp_path, full + COUNT_COMPILES, REFCOMP_CACHE_DIR=folder) == "compiled"
+    printed = run_python(tmp_path, full + COUNT_COMPILES, REFCOMP_CACHE_DIR=folder)
+    assert printed == ("cached" if warm else "compiled")
     assert {path: path.read_bytes() for path in folder.rglob("*.zip")} == before
+
+
+def test_an_entry_under_another_s_name_is_not_run(cache, tmp_path):
+    first, second = cache.glob("kernels/*.zip")
+    shutil.copy(first, second)
+    assert run_python(tmp_path, COUNT_COMPILES, REFCOMP_CACHE_DIR=cache) == "compiled"
+
+
+@pytest.mark.parametrize("setting", [{"NUMBA_OPT": 1}, {"NUMBA_CPU_NAME": "generic"}])
+def test_code_that_was_compiled_otherwise_is_not_taken(cache, tmp_path, setting):
+    assert run_python(tmp_path, COUNT_COMPILES, REFCOMP_CACHE_DIR=cache, **setting) == "compiled"
+    assert len(list(cache.glob("kernels/*.zip"))) == 4
 
 
 def test_numba_switched_off_is_named(tmp_path):

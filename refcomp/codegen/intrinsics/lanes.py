@@ -46,7 +46,7 @@ class Lanes:
         return Lanes(self.builder, value, dtype)
 
     def pick(self, lanes: list[int]) -> Lanes:
-        mask = ir.VectorType(ir.IntType(32), len(lanes))(lanes)
+        mask = ir.VectorType(ir.IntType(32), len(lanes))(lanes if any(lanes) else None)
         return self.like(
             self.builder.shuffle_vector(self.value, self.value.type(ir.Undefined), mask)
         )
