@@ -1,7 +1,19 @@
 """refcomp: a tensor compiler that you can read in a weekend."""
 
 import refcomp.startup as _startup  # noqa: F401  (first, for Ctrl-C during the imports below)
-from refcomp import autodiff, events, layout, loops, nn, passes, plan, profiler, report, streams
+from refcomp import (
+    autodiff,
+    events,
+    layout,
+    loops,
+    nn,
+    passes,
+    plan,
+    profiler,
+    report,
+    streams,
+    tuning,
+)
 from refcomp import numpy as numpy  # not in __all__, where it would hide NumPy itself
 from refcomp.api import jit
 from refcomp.autodiff import grad, value_and_grad, vjp
@@ -22,6 +34,7 @@ from refcomp.ir.errors import (
     ScheduleError,
     TraceError,
     TraceWarning,
+    TuningWarning,
     Unsupported,
 )
 from refcomp.moved import install as _keep_old_paths
@@ -53,6 +66,7 @@ __all__ = [
     "TensorType",
     "TraceError",
     "TraceWarning",
+    "TuningWarning",
     "Unsupported",
     "Value",
     "asarray",
@@ -82,6 +96,7 @@ __all__ = [
     "scan",
     "streams",
     "trace",
+    "tuning",
     "value_and_grad",
     "verify",
     "vjp",

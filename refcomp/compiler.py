@@ -23,6 +23,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from refcomp import layout as layout_
 from refcomp.collector import collecting_rarely
+from refcomp.disk import PathLike
 from refcomp.extras import TORCH_ADVICE, is_torch_module
 from refcomp.ir import Graph, Node, lookup, verify
 from refcomp.ir.bodies import enters_bodies, straightened
@@ -40,6 +41,7 @@ from refcomp.passes.in_place import Writes, make_overwrites_safe, positions_of_w
 from refcomp.passes.joins import join_by_updates
 from refcomp.plan import make_plan
 from refcomp.streams import assign_streams
+from refcomp.tuned import schedule_from
 
 if TYPE_CHECKING:
     from refcomp.runtime.program import Program
@@ -81,6 +83,7 @@ def compile(
     hook: Hook | None = None,
     writes: Mapping[str, str] | None = None,
     fast_math: bool = False,
+    tuning: PathLike | None = None,
 ) -> Program:
     """Compile a graph, or a nest that is already scheduled.
 
@@ -103,6 +106,7 @@ def compile(
         writes: From an output's name to an input's. That output is written into the caller's
             array, in place.
         fast_math: Also run rewrites that round differently, such as Winograd's convolution.
+        tuning: A file from `refcomp tune`, whose choices replace the default scheduler's.
     """
     from refcomp.codegen.host import host_target, thread_count  # numba takes a while to import
     from refcomp.codegen.kernels import generate
@@ -118,6 +122,8 @@ def compile(
         raise InputError(f"streams must be a whole number from 1 up, not {streams!r}")
     if isinstance(graph, Nest) and (schedules or pins or writes):
         raise InputError("a nest is already scheduled: it takes no pins, schedules or writes")
+    if tuning is not None and (isinstance(graph, Nest) or "schedule" in (stages or {})):
+        raise InputError("tuning changes the default schedules, which this compile does not use")
     source = graph if isinstance(graph, Graph) else graph.graph
     require_solvable(source)
     _require_known(stages or {}, STAGES, "stage")
@@ -136,6 +142,8 @@ def compile(
         nests = {x.name: stage["lower"](x.attrs["body"]) for x in straightened(kernels).nodes}
         tell("lower", nests)
         _require_known(schedules or {}, nests, "kernel")
+        if tuning is not None:
+            stage["schedule"] = schedule_from(tuning, nests.values(), target)
         nests = {
             name: _scheduled(name, nest, schedules[name])
             if schedules and name in schedules

@@ -25,6 +25,7 @@ from refcomp.bench import (
     suite,
     techniques,
     training,
+    tuning,
     walkthrough,
     weights,
 )
@@ -67,6 +68,7 @@ SECTIONS: dict[str, Callable[[int], Any]] = {
     "models": lambda n: _shown(
         breadth.measure_models(breadth.from_both_exporters(), breadth.MODEL_PEERS, n), n
     ),
+    "tuning": lambda n: _shown((tuning.measure(model, n) for model in tuning.MODELS), n),
     "machine": describe_machine,
     "walkthrough": walkthrough.measure,
     "layouts": lambda n: {

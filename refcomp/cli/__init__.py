@@ -24,8 +24,9 @@ from refcomp.cli import (
     run,
     show,
     train,
+    tune,
 )
-from refcomp.ir.errors import RefcompError, TraceWarning
+from refcomp.ir.errors import RefcompError, TraceWarning, TuningWarning
 
 app = typer.Typer(
     help="A tensor compiler that explains every decision. Start with: refcomp demo",
@@ -59,6 +60,7 @@ app.command()(fuzz.fuzz)
 app.command()(compare.compare)
 app.command()(export.export)
 app.command()(profile.profile)
+app.command()(tune.tune)
 app.command()(generate.generate)
 app.command()(train.train)
 app.command(cls=bench.Command)(bench.bench)
@@ -76,7 +78,7 @@ def main() -> None:
         try:
             with interrupts.exiting_on_ctrl_c():
                 app()
-        except (RefcompError, TraceWarning) as error:  # Python's -W error raises warnings
+        except (RefcompError, TraceWarning, TuningWarning) as error:  # -W error raises warnings
             output.note(f"error: {error}")
             sys.exit(2)
         except MemoryError as error:

@@ -40,6 +40,8 @@ def check(
     layout: models.Layout = "cost",
     fuse: models.Fuse = True,
     streams: models.Streams = 1,
+    fast_math: models.FastMath = False,
+    tuning: models.Tuning = None,
     seed: models.Seed = 0,
     plugins: models.Plugins = None,
     json: models.JsonFile = None,
@@ -50,7 +52,9 @@ def check(
     if other and wrt:
         raise InputError("give a second model or --wrt, but not both")
     scripts = [script_of(spec) for spec in passes or ()]
-    with protecting([json], [*models.named_files([model, other], inputs, plugins), *scripts]):
+    with protecting(
+        [json], [*models.named_files([model, other], inputs, plugins, tuning), *scripts]
+    ):
         opened = models.open_model(model, inputs, plugins, lengths)
         second = models.open_model(other, inputs).graph if other else None
         every = (*map(load_function, passes or ()), *DEFAULT)
@@ -59,7 +63,7 @@ def check(
     if second is not None:
         report = check_pair(graph, second, trials)
     else:
-        options = models.compile_options(threads, layout, fuse, streams)
+        options = models.compile_options(threads, layout, fuse, streams, fast_math, tuning)
         with output.console(stderr=True).status("checking", spinner="line"):
             if wrt:
                 report = check_gradients(graph, wrt, trials[0], {**options, "passes": every})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -25,12 +25,16 @@ def export(
     inputs: models.Inputs = None,
     layout: models.Layout = "cost",
     fuse: models.Fuse = True,
+    fast_math: models.FastMath = False,
+    tuning: models.Tuning = None,
     plugins: models.Plugins = None,
 ) -> None:
     """Write a model as code that runs without refcomp. For C, NAME.h is written beside it."""
-    with protecting([file], models.named_files([model], inputs, plugins)):
+    with protecting([file], models.named_files([model], inputs, plugins, tuning)):
         graph = models.open_model(model, inputs, plugins).graph
+    options: dict[str, Any] = {"layout": layout, "fuse": fuse}
+    options |= {"fast_math": fast_math, "tuning": tuning}
     with output.showing_progress() as hook:
-        written = exports.export(graph, file, format, name, hook=hook, layout=layout, fuse=fuse)
+        written = exports.export(graph, file, format, name, hook=hook, **options)
     for path in written:
         output.note(f"wrote {path}")

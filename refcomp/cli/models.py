@@ -61,20 +61,30 @@ Layout = Annotated[
 ]
 Fuse = Annotated[bool, typer.Option(help="Fuse ops into kernels.")]
 Streams = Annotated[int, typer.Option(min=1, help="Kernels that may run at once.")]
+FastMath = Annotated[
+    bool, typer.Option("--fast-math", help="Also use faster rewrites that round differently.")
+]
+Tuning = Annotated[Path | None, typer.Option(metavar="FILE", help="A file from refcomp tune.")]
 JsonFile = Annotated[Path | None, typer.Option("--json", help="Also write the table to this file.")]
 
 
-def compile_options(threads: int | None, layout: str, fuse: bool, streams: int) -> dict[str, Any]:
+def compile_options(
+    threads: int | None, layout: str, fuse: bool, streams: int, fast_math: bool, tuning: Path | None
+) -> dict[str, Any]:
     """The flags that commands share, as `compile` takes them."""
-    return {"threads": threads, "layout": layout, "fuse": fuse, "streams": streams}
+    options = {"threads": threads, "layout": layout, "fuse": fuse, "streams": streams}
+    return {**options, "fast_math": fast_math, "tuning": tuning}
 
 
 def named_files(
-    models: Iterable[str | None], inputs: Sequence[str] | None, plugins: Sequence[Path] | None
+    models: Iterable[str | None],
+    inputs: Sequence[str] | None,
+    plugins: Sequence[Path] | None,
+    tuning: Path | None = None,
 ) -> list[PathLike]:
     """The files that a command's arguments name."""
     files = [_script(model) or model for model in models if model and not _is_example(model)]
-    return [*files, *files_of(inputs or ()), *(plugins or ())]
+    return [*files, *files_of(inputs or ()), *(plugins or ()), *filter(None, [tuning])]
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from rich.table import Table
 from refcomp.compiler import Hook, compile
 from refcomp.disk import write_atomically
 from refcomp.ir import Graph
-from refcomp.ir.errors import TraceWarning
+from refcomp.ir.errors import TraceWarning, TuningWarning
 from refcomp.ir.printable import printable
 
 if TYPE_CHECKING:
@@ -69,13 +69,13 @@ def note(message: str) -> None:
 
 @contextmanager
 def plain_messages(arguments: Sequence[str]) -> Iterator[None]:
-    """For the length of a command. A `TraceWarning` is printed as an error is."""
+    """For the length of a command. refcomp's warnings are printed as its errors are."""
     keep_on_one_line(arguments)
     with warnings.catch_warnings():
         show_others = warnings.showwarning
 
         def show(message: Any, category: type[Warning], *where: Any, **more: Any) -> None:
-            if issubclass(category, TraceWarning):
+            if issubclass(category, TraceWarning | TuningWarning):
                 note(f"warning: {message}")
             else:
                 show_others(message, category, *where, **more)

@@ -45,12 +45,14 @@ def profile(
     layout: models.Layout = "cost",
     fuse: models.Fuse = True,
     streams: models.Streams = 1,
+    fast_math: models.FastMath = False,
+    tuning: models.Tuning = None,
     seed: models.Seed = 0,
     plugins: models.Plugins = None,
 ) -> None:
     """Show where a model's time goes, and make a page that explores every pass and kernel."""
     files = [path for path in (json, trace, html) if path]
-    with protecting(files, models.named_files([model], inputs, plugins)):
+    with protecting(files, models.named_files([model], inputs, plugins, tuning)):
         opened = models.open_model(model, inputs, plugins, lengths)
     graph, writes, arrays = opened.graph, opened.writes, opened.inputs(seed)
     with profiling.profile(
@@ -58,7 +60,7 @@ def profile(
     ) as recorded:
         run: Callable[..., object] = functools.partial(interpret, graph)
         if engine is Engine.jit:
-            options = models.compile_options(threads, layout, fuse, streams)
+            options = models.compile_options(threads, layout, fuse, streams, fast_math, tuning)
             run = output.compile_with_progress(graph, None, writes=writes, **options)
         for _ in range(runs or (21 if engine is Engine.jit else 3)):
             named = zip(graph.inputs, arrays, strict=True)  # every run starts from the same data

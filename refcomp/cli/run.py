@@ -39,12 +39,14 @@ def run(
     layout: models.Layout = "cost",
     fuse: models.Fuse = True,
     streams: models.Streams = 1,
+    fast_math: models.FastMath = False,
+    tuning: models.Tuning = None,
     seed: models.Seed = 0,
     plugins: models.Plugins = None,
     json: models.JsonFile = None,
 ) -> None:
     """Run a model, and summarise or save its results."""
-    with protecting([save, json], models.named_files([model], inputs, plugins)):
+    with protecting([save, json], models.named_files([model], inputs, plugins, tuning)):
         opened = models.open_model(model, inputs, plugins, lengths)
     graph, writes = opened.graph, opened.writes
     suffix = save.suffix.lower() if save else None
@@ -52,7 +54,7 @@ def run(
         raise InputError(f"{save}: save {len(graph.outputs)} results as .npz, or one as .npy")
     arrays = opened.inputs(seed)
     if engine is Engine.jit:
-        options = models.compile_options(threads, layout, fuse, streams)
+        options = models.compile_options(threads, layout, fuse, streams, fast_math, tuning)
         returned = output.compile_with_progress(graph, None, writes=writes, **options)(*arrays)
     else:
         returned = interpret(graph, *arrays)

@@ -42,6 +42,8 @@ def show(
     layout: models.Layout = "cost",
     fuse: models.Fuse = True,
     streams: models.Streams = 1,
+    fast_math: models.FastMath = False,
+    tuning: models.Tuning = None,
     parallel: Annotated[bool, typer.Option(help="Generate parallel loops.")] = True,
     plugins: models.Plugins = None,
 ) -> None:
@@ -57,13 +59,17 @@ def show(
     compiles = stage not in (*OF_GRAPHS, "lower")  # if so, REFCOMP_DUMP sees the passes then
     hook = all_of(seen.__setitem__, None if compiles else observers_of(graph))
     written = positions_of_writes(graph, writes)
-    kernels, layouts = to_kernels(graph, layout, fuse, DEFAULT, {}, STAGES, hook, written)
+    kernels, layouts = to_kernels(
+        graph, layout, fuse, DEFAULT, {}, STAGES, hook, written, fast_math
+    )
     bodies: dict[str, Graph] = {x.name: x.attrs["body"] for x in straightened(kernels).nodes}
     if kernel is not None and kernel not in bodies:
         raise InputError(f"no kernel is named {kernel}. They are: {', '.join(bodies)}")
     chosen = list(bodies) if kernel is None else [kernel]
     if compiles:
-        options = models.compile_options(threads, layout, fuse, streams) | {"writes": writes}
+        options = models.compile_options(threads, layout, fuse, streams, fast_math, tuning) | {
+            "writes": writes
+        }
         program = output.compile_with_progress(graph, None, parallel=parallel, **options)
 
     def text(name: str) -> str:

@@ -35,3 +35,7 @@ class OutOfRange(RefcompError, IndexError):
 
 class TraceWarning(UserWarning):
     """Tracing may have frozen, or dropped, something that was meant to count."""
+
+
+class TuningWarning(UserWarning):
+    """A tuning file is stale: it was made for another machine, model or set of default rules."""

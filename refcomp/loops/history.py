@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -48,6 +48,8 @@ class Choice(Generic[T]):
     name: str
     value: T
     reason: str
+    alternatives: tuple[T, ...] = field(default=(), compare=False, repr=False)
+    """The other values that could work, if they can be listed."""
 
     def __str__(self) -> str:
         return f"{self.stage}.{self.name} = {_spelled(self.value)}: {self.reason}"

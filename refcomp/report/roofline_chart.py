@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from html import escape
 from typing import NamedTuple
 
 from refcomp.profiler.peaks import Peaks
+from refcomp.report.drawing import DOT, GRID, INK, RED, picture, text
 
 WIDTH, HEIGHT = 400, 350  # in pixels
 LEFT, RIGHT, TOP, BOTTOM = 46, 386, 52, 270  # of the plot
-INK, GRID, ROOF, DOT = "#1f2328", "#e4e8ec", "#cf222e", "#1f6fc5"
 
 
 class Mark(NamedTuple):
@@ -37,24 +36,22 @@ def roofline_chart(title: str, peaks: Peaks, marks: Sequence[Mark], cpu: str) ->
         return _placed(gflops, up, BOTTOM, TOP)
 
     parts = [
-        f'<rect width="{WIDTH}" height="{HEIGHT}" rx="6" fill="#fff"/>',
-        _text(12, 22, title, style='font-size="13" font-weight="600"'),
-        _text(12, TOP - 10, "GFLOP/s"),
-        _text((LEFT + RIGHT) / 2, BOTTOM + 31, "operations for each byte of weights", "middle"),
+        text(12, TOP - 10, "GFLOP/s"),
+        text((LEFT + RIGHT) / 2, BOTTOM + 31, "operations for each byte of weights", "middle"),
     ]
     for tick in across:
         parts.append(f'<path d="M{x(tick)} {TOP}V{BOTTOM}" stroke="{GRID}"/>')
-        parts.append(_text(x(tick), BOTTOM + 15, f"{tick:g}", "middle"))
+        parts.append(text(x(tick), BOTTOM + 15, f"{tick:g}", "middle"))
     for tick in up:
         parts.append(f'<path d="M{LEFT} {y(tick)}H{RIGHT}" stroke="{GRID}"/>')
-        parts.append(_text(LEFT - 6, y(tick) + 4, f"{tick:g}", "end"))
+        parts.append(text(LEFT - 6, y(tick) + 4, f"{tick:g}", "end"))
 
     first = max(across[0], up[0] / peaks.gbytes_per_second)
     line = f"M{x(first)} {y(roof(first))}L{x(ridge)} {y(peaks.gflops)}H{RIGHT}"
-    parts.append(f'<path d="{line}" stroke="{ROOF}" stroke-width="2" fill="none"/>')
+    parts.append(f'<path d="{line}" stroke="{RED}" stroke-width="2" fill="none"/>')
     top, slope = f"arithmetic: {peaks.gflops:.0f} GFLOP/s", f"{peaks.gbytes_per_second:.0f} GB/s"
-    parts.append(_text(RIGHT - 4, y(peaks.gflops) - 8, top, "end", colour=ROOF))
-    parts.append(_text(x(ridge / 2) - 12, y(roof(ridge / 2)) - 6, f"memory: {slope}", "end", ROOF))
+    parts.append(text(RIGHT - 4, y(peaks.gflops) - 8, top, "end", colour=RED))
+    parts.append(text(x(ridge / 2) - 12, y(roof(ridge / 2)) - 6, f"memory: {slope}", "end", RED))
     for mark in marks:
         left, bound = x(mark.intensity), y(roof(mark.intensity))
         found = y(mark.gflops) if mark.gflops else bound
@@ -62,16 +59,12 @@ def roofline_chart(title: str, peaks: Peaks, marks: Sequence[Mark], cpu: str) ->
         if mark.gflops:
             parts.append(f'<circle cx="{left}" cy="{found}" r="3.5" fill="{DOT}"/>')
         anchor, shift = ("start", 6) if mark.intensity < ridge else ("middle", 0)
-        parts.append(_text(left + shift, max(bound, found) + 16, mark.name, anchor))
+        parts.append(text(left + shift, max(bound, found) + 16, mark.name, anchor))
 
     measured = " A dot is what was measured." if any(mark.gflops for mark in marks) else ""
-    parts.append(_text(12, HEIGHT - 27, f"A ring is the most that is possible.{measured}"))
-    parts.append(_text(12, HEIGHT - 12, f"{cpu}, {peaks.threads} threads", style='font-size="9"'))
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" '
-        f'width="{WIDTH * 4 // 3}" role="img" aria-label="{escape(title)}" '
-        f'font-family="system-ui, sans-serif" font-size="11">{"".join(parts)}</svg>\n'
-    )
+    parts.append(text(12, HEIGHT - 27, f"A ring is the most that is possible.{measured}"))
+    parts.append(text(12, HEIGHT - 12, f"{cpu}, {peaks.threads} threads", style='font-size="9"'))
+    return picture(title, WIDTH, HEIGHT, parts)
 
 
 def _powers_of_two(values: Sequence[float]) -> list[float]:
@@ -86,10 +79,3 @@ def _powers_of_two(values: Sequence[float]) -> list[float]:
 
 def _placed(value: float, ticks: Sequence[float], start: int, end: int) -> float:
     return round(start + (end - start) * math.log2(value / ticks[0]) / (len(ticks) - 1), 1)
-
-
-def _text(
-    x: float, y: float, words: str, anchor: str = "start", colour: str = INK, style: str = ""
-) -> str:
-    place = f'x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"'
-    return f'<text {place} fill="{colour}" {style}>{escape(words)}</text>'

@@ -7,7 +7,7 @@ can be printed, and could have been written by hand.
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -63,13 +63,13 @@ class Scheduler:
     # Choosing. Nothing here changes the nest.
 
     def choose(
-        self, stage: Stage, name: str, value: T, reason: str, among: Container[T] | None = None
+        self, stage: Stage, name: str, value: T, reason: str, among: Collection[T] | None = None
     ) -> Choice[T]:
         """Choose `value`, unless the caller gave another that is `among` those that can work."""
         given = self.given.get(f"{stage.name}.{name}", self.given.get(name, value))
         if given != value and (among is None or given in among):
-            return Choice(stage.name, name, given, f"it was given, in place of {value!r}")
-        return Choice(stage.name, name, value, reason)
+            value, reason = given, f"it was given, in place of {value!r}"
+        return Choice(stage.name, name, value, reason, tuple(x for x in among or () if x != value))
 
     def choose_parallel(self, stage: Stage) -> Choice[bool]:
         """Only an outermost stage can be parallel. It also does the work of its producers."""
