@@ -43,6 +43,7 @@ nav:
       - Narrow floats and weights: narrow.md
       - Generating text: generate.md
       - Schedules: schedules.md
+      - Tuning: tuning.md
       - The parallel launch: launch.md
       - Layout: layout.md
       - Timelines and streams: streams.md

@@ -1,16 +1,19 @@
 """The measured figures that update.py writes into the pages, from the JSON records beside it."""
 
 import json
+import statistics
 from pathlib import Path
 
 from refcomp.bench.breadth_tables import everyday_table, models_table
 from refcomp.bench.lengths import RUNTIMES, megabytes
 from refcomp.bench.suite import geometric_mean, roofline_share
 from refcomp.bench.zoo import table as zoo
+from refcomp.bench.zoo.catalogue import TIMED
 from refcomp.generation.decoder import CHUNK
 from refcomp.profiler.peaks import Peaks
 from refcomp.report.bench_chart import PEER_NAMES, bench_chart, label
 from refcomp.report.roofline_chart import Mark, roofline_chart
+from refcomp.report.tuning_chart import tuning_chart
 
 RECORD = json.loads(Path(__file__).with_name("benchmarks.json").read_text("utf-8"))
 MACHINE = RECORD["machine"]
@@ -200,6 +203,47 @@ def training():
     )
 
 
+def tuned():
+    rows = [
+        [
+            TIMED[row["model"]].title,
+            f"**{row['ratio']:.2f}**",
+            "{:.2f}–{:.2f}".format(*row["spread"]),
+            len(row["trials"]),
+            row["tuned_kernels"],
+        ]
+        for row in RECORD["tuning"]["rows"]
+    ]
+    headings = ["model", "tuned ÷ default", "spread", "trials", "kernels changed"]
+    return f"{table(headings, rows)}\n\n{_where('tuning')}"
+
+
+def tuning_plot():
+    row = min(RECORD["tuning"]["rows"], key=lambda row: row["ratio"])
+    return tuning_chart(row["default_seconds"], row["trials"], TIMED[row["model"]].title)
+
+
+def waiting():
+    rows, cells = RECORD["waiting"]["rows"], []
+    ratios = {
+        x: [row[x]["refcomp"] / row[x]["release"] for row in rows] for x in ("cold", "cached")
+    }
+    for n, row in enumerate(rows):
+        cells.append([TIMED[row["model"]].title])
+        for state, each in ratios.items():
+            cells[-1] += [f"{row[state]['refcomp']:.1f}", f"{each[n]:.2f}"]
+    cold, cached = map(statistics.geometric_mean, ratios.values())
+    headings = ["model", "cold, s", "over the release's", "cached, s", "over the release's"]
+    return (
+        f"{table(headings, cells)}\n\nThe geometric means of the ratios are **{cold:.2f}** cold and "
+        f"**{cached:.2f}** cached. {_where('waiting')}"
+    )
+
+
+def _where(section):
+    return "Measured on {cpu}, {threads} threads.".format(**RECORD[section]["machine"])
+
+
 def tiny():
     ours, theirs = (RECORD["tiny"]["seconds"][name] * 1e6 for name in ("refcomp", "onnxruntime"))
     return f"{ours:.1f} µs, against {theirs:.1f} µs for ONNX Runtime"
@@ -300,6 +344,6 @@ GENERATORS = {
         machine, chart, times, costs, compile_times, conditions, tiny, nodes, profiling, gain,
         walkthrough, layouts, streams, programs, models,
         generation, generation_roofline, lengths, training,
-        everyday, real_models,
+        everyday, real_models, narrow_weights, tuned, tuning_plot, waiting,
     )
 }  # fmt: skip

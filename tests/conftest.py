@@ -1,7 +1,9 @@
 """The suite keeps its compiled kernels apart from the user's own cache."""
 
+import compileall
 import os
 import tempfile
+from pathlib import Path
 
 from hypothesis import settings
 
@@ -10,6 +12,8 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    # Under PYTHONDONTWRITEBYTECODE, each process that a test starts would parse it all again.
+    compileall.compile_dir(Path(__file__).parents[1] / "refcomp", quiet=2)
     if "REFCOMP_CACHE_DIR" not in os.environ:  # xdist's workers inherit it
         folder = tempfile.TemporaryDirectory(prefix="refcomp-tests-")
         os.environ["REFCOMP_CACHE_DIR"] = folder.name

@@ -26,6 +26,7 @@ from refcomp.bench import (
     techniques,
     training,
     tuning,
+    waiting,
     walkthrough,
     weights,
 )
@@ -69,6 +70,7 @@ SECTIONS: dict[str, Callable[[int], Any]] = {
         breadth.measure_models(breadth.from_both_exporters(), breadth.MODEL_PEERS, n), n
     ),
     "tuning": lambda n: _shown((tuning.measure(model, n) for model in tuning.MODELS), n),
+    "waiting": lambda n: _shown(waiting.measure(), n),
     "machine": describe_machine,
     "walkthrough": walkthrough.measure,
     "layouts": lambda n: {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import io
 import os
 import statistics
@@ -37,6 +38,8 @@ def measure(models: Iterable[Model] = MODELS, release: str = RELEASE) -> Iterato
     with tempfile.TemporaryDirectory(prefix="refcomp-bench-") as scratch:
         folder = Path(scratch)
         trees = {"release": _checked_out(release, folder / "release"), "refcomp": CLONE}
+        for tree in trees.values():  # as an install does
+            compileall.compile_dir(tree / "refcomp", quiet=2)
         for model in models:
             np.savez(folder / "inputs.npz", allow_pickle=False, **model.inputs())
             seconds: dict[str, list[float]] = {name: [] for name in trees}
@@ -57,7 +60,6 @@ def _checked_out(commit: str, folder: Path) -> Path:
         raise RefcompError(f"this needs a clone with commit {commit}: {done.stderr.decode()}")
     with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
         archive.extractall(folder, filter="data")
-    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
     return folder
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from refcomp.bench.timing import alternating_seconds
 from refcomp.compiler import compile
 from refcomp.ir import Graph
-from refcomp.ir.types import NARROW_FLOATS, Array
+from refcomp.ir.types import NARROW_FLOATS, Array, as_dtype
 from refcomp.passes import quantize_weights
 from refcomp.tracing import asarray, trace
 
@@ -43,7 +43,7 @@ def measure(threads: int | None = None) -> list[dict[str, Any]]:
     rng = np.random.default_rng(0)
     x, w = (rng.standard_normal((rows, SIZE), np.float32) for rows in (1, SIZE))
     graphs = {"float32": _product(lambda: w)}
-    for name, dtype in NARROW_FLOATS.items():
+    for name, dtype in zip(NARROW_FLOATS, map(as_dtype, NARROW_FLOATS), strict=True):
         graphs[name] = _product(partial(w.astype, dtype))
     graphs["int8"] = quantize_weights(graphs["float32"])
     graphs["4-bit"] = _product(partial(_four_bit, w))

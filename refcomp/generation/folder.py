@@ -20,6 +20,7 @@ from refcomp.extras import require_extra
 from refcomp.generation.config import parse_config
 from refcomp.generation.weights import EMBEDDING, HEAD, assemble, require_tensors
 from refcomp.ir.errors import FormatError, InputError, Unsupported
+from refcomp.ir.types import as_dtype
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -59,6 +60,7 @@ class Folder:
     def load(self, dtype: Any = np.float32) -> Llama:
         """The model, with its matrices in `dtype`."""
         self.download_weights()
+        as_dtype("bfloat16")  # so that NumPy knows the name, which safetensors will ask it for
         with ExitStack() as stack:
             stored: dict[str, tuple[Any, str]] = {}  # by name: the open file, and the name there
             for name in self._weight_files:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from refcomp.ir.types import NARROW_FLOATS, Array
+from refcomp.ir.types import Array, as_dtype
 
 UNSIGNED, BFLOAT = 1, 4  # DLPack's codes for kinds of dtype
 
@@ -68,9 +68,9 @@ def from_dlpack(given: Any) -> Array:
     """`np.from_dlpack`, which also takes bfloat16. Nothing is copied."""
     source = _Relabelled(given)
     array = np.from_dlpack(source)
-    return array.view(NARROW_FLOATS["bfloat16"]) if source.was_bfloat16 else array
+    return array.view(as_dtype("bfloat16")) if source.was_bfloat16 else array
 
 
 def as_saved(loaded: Array) -> Array:
     """`np.save` writes bfloat16 as two bytes of no type, and `np.load` leaves it so."""
-    return loaded.view(NARROW_FLOATS["bfloat16"]) if loaded.dtype == np.dtype("V2") else loaded
+    return loaded.view(as_dtype("bfloat16")) if loaded.dtype == np.dtype("V2") else loaded

@@ -30,7 +30,7 @@ def version_of(graph: Graph) -> int:
     """The oldest version that can hold the graph, so that older releases open all they can."""
     bodies = [x for node in graph.nodes for x in node.attrs.values() if isinstance(x, Graph)]
     ops = [OPS[node.op] for node in graph.nodes if node.op in OPS]
-    if graph.dims or any(value.dtype in NARROW_FLOATS.values() for value in graph.values):
+    if graph.dims or any(value.dtype.name in NARROW_FLOATS for value in graph.values):
         return 2
     return max([1, *(op.since for op in ops), *map(version_of, bodies)])
 

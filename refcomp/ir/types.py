@@ -6,14 +6,14 @@ row-major matrix is `(0, 1)` and a channels-last image is `(0, 2, 3, 1)`. It nev
 
 from __future__ import annotations
 
+import importlib
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -30,41 +30,47 @@ Order: TypeAlias = tuple[int, ...]
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES: dict[str, DType] = {n: np.dtype(n) for n in ("bool", *_INTEGERS, "float32", "float64")}
 """Those that arithmetic is done in."""
-NARROW_FLOATS: dict[str, DType] = {
-    "float16": np.dtype(np.float16),
-    "bfloat16": np.dtype(ml_dtypes.bfloat16),
-}
+NARROW_FLOATS = ("float16", "bfloat16")
 """These are only for storage; see `ops/narrow.py`."""
-ALL_DTYPES = DTYPES | NARROW_FLOATS
-_CANONICAL = {dtype: dtype for dtype in ALL_DTYPES.values()}
-_NAMES = ", ".join(ALL_DTYPES)
+DTYPE_NAMES = (*DTYPES, *NARROW_FLOATS)
+_CANONICAL = {dtype: dtype for dtype in DTYPES.values()}
+_NAMES = ", ".join(DTYPE_NAMES)
+
+
+def _ml_dtypes() -> Any:
+    """It gives NumPy its bfloat16. It takes longer to import than all of refcomp, so it waits."""
+    return importlib.import_module("ml_dtypes")
 
 
 def kind(dtype: DType) -> str:
     """NumPy's letter for bool, signed, unsigned or float. NumPy itself has none for bfloat16."""
-    return "f" if dtype.type is ml_dtypes.bfloat16 else dtype.kind
+    return "f" if dtype.kind == "V" and dtype.name == "bfloat16" else dtype.kind
 
 
 def is_float(dtype: DType) -> bool:
     return kind(dtype) == "f"
 
 
-finfo: Callable[[DType], np.finfo[Any]] = ml_dtypes.finfo
-"""`np.finfo`, for bfloat16 too."""
+def finfo(dtype: DType) -> np.finfo[Any]:
+    """`np.finfo`, for bfloat16 too."""
+    return (_ml_dtypes() if np.dtype(dtype).kind == "V" else np).finfo(dtype)  # type: ignore[no-any-return]
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
     """The native-endian dtype that `dtype` names, or a refusal."""
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        return np.dtype(_ml_dtypes().bfloat16)
     try:
         found = np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError):
         raise Unsupported(f"{dtype!r} is not a dtype; use one of {_NAMES}") from None
-    known = _CANONICAL.get(found) or ALL_DTYPES.get(found.name)
+    if found in _CANONICAL:
+        return _CANONICAL[found]
     if found.kind == "c":
         raise Unsupported(f"dtype {found} is not supported; keep real and imaginary parts apart")
-    if known is None:
+    if found.name not in DTYPE_NAMES:
         raise Unsupported(f"dtype {found} is not supported; cast to one of {_NAMES}")
-    return known
+    return np.dtype(found.name)
 
 
 @dataclass(frozen=True, init=False)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir.sizes import Size
-from refcomp.ir.types import ALL_DTYPES
+from refcomp.ir.types import DTYPE_NAMES
 from refcomp.numpy._replacing import as_traced, is_supported, is_symbolic, replaces
 from refcomp.tracing import asarray as adopt
 from refcomp.tracing.known import known_value
@@ -71,7 +71,7 @@ def require_data(x: Any, dtype: Any) -> None:
     if is_symbolic(x) and known_value(lift(x)) is None:
         raise refuse(
             f"cannot make an array of {np.dtype(dtype)} from traced values",
-            f"Use one of {', '.join(ALL_DTYPES)}.",
+            f"Use one of {', '.join(DTYPE_NAMES)}.",
         )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir.sizes import holds_size
-from refcomp.ir.types import ALL_DTYPES
+from refcomp.ir.types import DTYPE_NAMES
 from refcomp.tracing.recording import ACTIVE
 from refcomp.tracing.tracer import (
     is_traced,
@@ -36,7 +36,7 @@ def replaces(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 
 def is_supported(dtype: Any) -> bool:
-    return np.dtype(dtype) in ALL_DTYPES.values()
+    return np.dtype(dtype).name in DTYPE_NAMES and np.dtype(dtype).isnative
 
 
 def is_symbolic(x: Any) -> bool:

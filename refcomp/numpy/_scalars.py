@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir.builder import user_frame
-from refcomp.ir.types import ALL_DTYPES
+from refcomp.ir.types import DTYPE_NAMES
 from refcomp.numpy._replacing import FUNCTIONS, is_symbolic
 from refcomp.tracing.tracer import Tracer, implements
 
@@ -60,7 +60,7 @@ def _stand_ins() -> dict[str, type]:
         if (
             isinstance(real, type)
             and real in np.sctypeDict.values()
-            and np.dtype(real) in ALL_DTYPES.values()
+            and np.dtype(real).name in DTYPE_NAMES
         ):
             if real not in made:
                 members = {"__module__": "refcomp.numpy", "__doc__": real.__doc__, "__slots__": ()}

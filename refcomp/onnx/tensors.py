@@ -13,15 +13,15 @@ from refcomp.ir import TensorType
 from refcomp.ir.errors import FormatError, GraphError, Unsupported
 from refcomp.ir.paging import read_paged
 from refcomp.ir.sizes import Size
-from refcomp.ir.types import DTYPES, NARROW_FLOATS, Array, DType, Shape
+from refcomp.ir.types import DTYPES, Array, DType, Shape, as_dtype
 from refcomp.onnx.embedded import TICKET_BYTES, Tickets
 from refcomp.onnx.folding import reserve_read, reserve_table
 
 ELEMENT_TYPES: dict[DType, int] = {
     dtype: onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in DTYPES.values()
 } | {
-    NARROW_FLOATS["float16"]: onnx.TensorProto.FLOAT16,
-    NARROW_FLOATS["bfloat16"]: onnx.TensorProto.BFLOAT16,
+    as_dtype("float16"): onnx.TensorProto.FLOAT16,
+    as_dtype("bfloat16"): onnx.TensorProto.BFLOAT16,
 }
 _DTYPES = {number: dtype for dtype, number in ELEMENT_TYPES.items()}
 

@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 
 from refcomp.ir.op import Op, result_type
-from refcomp.ir.types import NARROW_FLOATS, Array, DType, TensorType
+from refcomp.ir.types import Array, DType, TensorType, is_float
 
 _MOVING_FAMILIES = ("view", "join", "gather", "update", "control", "kernel")
 _MOVING_OPS = ("cast", "where", "pin", "copy")
 
 
 def is_narrow(dtype: DType) -> bool:
-    return dtype in NARROW_FLOATS.values()
+    return dtype.itemsize == 2 and is_float(dtype)
 
 
 def needs_widening(op: Op, operands: Sequence[Any], attrs: Mapping[str, Any]) -> bool:

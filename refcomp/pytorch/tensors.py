@@ -9,7 +9,7 @@ import numpy as np
 
 from refcomp.extras import require_extra
 from refcomp.ir.errors import Unsupported
-from refcomp.ir.types import ALL_DTYPES, Array
+from refcomp.ir.types import DTYPE_NAMES, Array, as_dtype
 
 torch = require_extra("torch", "torch")
 Tensor: TypeAlias = Any
@@ -21,8 +21,8 @@ def require_supported(tensor: Tensor, name: str) -> None:
         raise Unsupported(f"{name} is on {tensor.device}, and refcomp runs only on the CPU")
     if tensor.layout != torch.strided or tensor.is_nested:
         raise Unsupported(f"{name} is not a dense tensor")
-    if dtype not in ALL_DTYPES:
-        raise Unsupported(f"{name} has dtype {dtype}. refcomp has {', '.join(ALL_DTYPES)}.")
+    if dtype not in DTYPE_NAMES:
+        raise Unsupported(f"{name} has dtype {dtype}. refcomp has {', '.join(DTYPE_NAMES)}.")
 
 
 def to_read(tensor: Tensor) -> Array:
@@ -36,7 +36,7 @@ def to_write(tensor: Tensor) -> Array:
 
 def _as_array(tensor: Tensor, convert: Callable[[Tensor], Array]) -> Array:
     if tensor.dtype == torch.bfloat16:  # NumPy has no such type of its own
-        return convert(tensor.view(torch.int16)).view(ALL_DTYPES["bfloat16"])
+        return convert(tensor.view(torch.int16)).view(as_dtype("bfloat16"))
     return convert(tensor)
 
 

@@ -14,7 +14,7 @@ from refcomp.ir.limits import require_nodes_fit
 from refcomp.ir.op import complete_attrs, require, result_type
 from refcomp.ir.printer import FORMAT_VERSION
 from refcomp.ir.sizes import Dim
-from refcomp.ir.types import ALL_DTYPES, Array, Order, TupleType, is_float, is_order
+from refcomp.ir.types import DTYPE_NAMES, Array, Order, TupleType, is_float, is_order
 
 
 def require_version(version: Any) -> None:
@@ -38,8 +38,8 @@ def declare_dim(dims: dict[str, Dim], name: str, most: int, version: int) -> Non
 
 def declared_type(shape: Sequence[int], dtype: str) -> TensorType:
     """Only full names: to NumPy, `float` would quietly mean float64."""
-    if dtype not in ALL_DTYPES:
-        raise GraphError(f"dtype {dtype} is not supported; use one of {', '.join(ALL_DTYPES)}")
+    if dtype not in DTYPE_NAMES:
+        raise GraphError(f"dtype {dtype} is not supported; use one of {', '.join(DTYPE_NAMES)}")
     return TensorType(shape, dtype)
 
 

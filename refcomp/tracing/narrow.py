@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from refcomp.ir.types import NARROW_FLOATS, DType
+from refcomp.ir.types import DType, as_dtype
 from refcomp.ops.narrow import is_narrow
 from refcomp.tracing import functions, products, reductions  # noqa: F401 (their handlers)
 from refcomp.tracing.arithmetic import FORMULAS
@@ -24,7 +24,6 @@ from refcomp.tracing.recording import current
 from refcomp.tracing.tracer import HANDLERS, Tracer, cast, common_dtype, lift
 
 Handler = Callable[..., Any]
-BFLOAT16 = NARROW_FLOATS["bfloat16"]
 
 _STATISTICS = (np.mean, np.var, np.std, np.nanmean, np.nanvar, np.nanstd)
 _SEVERAL_OPS = (
@@ -85,8 +84,9 @@ def _statistic(handler: Handler) -> Handler:
 def _converting_bfloat16(handler: Handler, tiny_call: Callable[[Any], Any]) -> Handler:
     def as_numpy_does(*args: Any, **options: Any) -> Any:
         is_import = current().origins is not None  # its operator's dtype holds, and not NumPy's
-        if not is_import and any(_is_array(x) and x.dtype == BFLOAT16 for x in args):
-            args = _converted(args, BFLOAT16, tiny_call(np.ones((2, 2), BFLOAT16)).dtype)
+        if not is_import and any(_is_array(x) and x.dtype.name == "bfloat16" for x in args):
+            bfloat16 = as_dtype("bfloat16")
+            args = _converted(args, bfloat16, tiny_call(np.ones((2, 2), bfloat16)).dtype)
         return handler(*args, **options)
 
     return as_numpy_does

@@ -22,7 +22,7 @@ from refcomp.ir import Value
 from refcomp.ir.builder import source_line, user_frame, warn
 from refcomp.ir.errors import TraceError, Unsupported
 from refcomp.ir.sizes import Size, capacity, holds_size
-from refcomp.ir.types import ALL_DTYPES, Array, DType, Order, Shape, row_major
+from refcomp.ir.types import DTYPE_NAMES, Array, DType, Order, Shape, row_major
 from refcomp.tracing.advice import COMPOSE, NO_ARRAY, NO_DESTINATION, NO_LENGTH, NO_NUMBER, NO_TRUTH
 from refcomp.tracing.known import known_value
 from refcomp.tracing.memory import CLOCK, Forwarded, Memory, Region
@@ -372,7 +372,7 @@ def plain_data(x: Any) -> Any:
 
 def _lifted(x: Any) -> Any:
     """NumPy's new arrays as traced ones, so that they can be written to and indexed in turn."""
-    if type(x) is np.ndarray and x.flags.writeable and x.dtype.name in ALL_DTYPES:
+    if type(x) is np.ndarray and x.flags.writeable and x.dtype.name in DTYPE_NAMES:
         return lift(x)
     return type(x)(map(_lifted, x)) if type(x) in (list, tuple) else x
 

@@ -135,7 +135,7 @@ class _Session:
         file.write(path, self.tuning)
 
     def _profiled(self, lowered: Mapping[str, Nest]) -> Iterator[tuple[str, _Kernel]]:
-        """Each structure's kernel. An entry that was measured against other defaults starts anew."""
+        """Each structure's kernel. An entry measured against other defaults starts anew."""
         target, equals = self.default.target, defaultdict(list)
         for name, nest in lowered.items():
             equals[structure(nest)].append(name)
@@ -195,7 +195,7 @@ class _Session:
         return self.compile(stages={"schedule": schedule})
 
     def compare_with_default(self) -> list[float]:
-        """Fresh rounds, which chose nothing. If the tuned model loses, its choices are withdrawn."""
+        """Fresh rounds, which chose nothing. If the tuned model loses, its choices go."""
         if not self._tuned_kernels():
             return []
         rounds = contest.rounds_of(self.best, self.default, self.inputs, self.timer)

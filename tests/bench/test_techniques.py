@@ -32,5 +32,5 @@ def schedules(graph, **options):
 @pytest.mark.parametrize("name", BY_CHOICES)
 def test_the_choices_change_the_schedule(name):
     off = BY_CHOICES[name]
-    graph = dense_layer() if off.workload.name == "minilm" else off.graph()
+    graph = dense_layer() if str(off.workload).startswith("minilm") else off.graph()
     assert schedules(graph, **off.compile_options()) != schedules(graph, **off.options)

@@ -82,7 +82,7 @@ def assert_ends_cleanly(folder, function="f", moment="", after="refcomp", progra
         "numba.core.types:<module>",
         "llvmlite.binding.executionengine:_raw_object_cache_notify",
         "llvmlite.binding.executionengine:_raw_object_cache_getbuffer",
-        "shutil:rmtree",
+        "refcomp.codegen.assembler:assemble",
     ],
 )
 def test_ctrl_c_in_a_cold_compile(tmp_path, moment):

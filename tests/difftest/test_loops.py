@@ -159,7 +159,7 @@ def test_a_pass_that_makes_a_loop_endless_is_blamed():
 # fmt: off
 FAULTS = {
     "a scan stops early": (recurrent, Fault(
-        "control", "passes.control", "next_trip, length)", "next_trip, length - 1)")),
+        "control", "passes.control", "body.number(length)", "body.number(length - 1)")),
     "control raises": (recurrent, Fault(
         "control", "passes.control", "step.outputs[count:]", "step.outputs[count + 9]")),
     "a scatter does not combine": (arrays, Fault(

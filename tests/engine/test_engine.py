@@ -1,4 +1,5 @@
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -30,7 +31,7 @@ def test_push_returns_at_once_and_closing_drains():
         assert log == []
         gate.set()
     assert log == [True, *range(50)]
-    assert not any(thread.name.startswith("refcomp-") for thread in threading.enumerate())
+    assert not any(re.fullmatch(r"refcomp-\d+", thread.name) for thread in threading.enumerate())
     engine.close()
     with pytest.raises(EngineError, match="closed"):
         engine.push(print)

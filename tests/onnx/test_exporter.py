@@ -7,7 +7,7 @@ import pytest
 
 import refcomp as rc
 from refcomp.ir import OPS, TensorType
-from refcomp.ir.types import DTYPES, NARROW_FLOATS
+from refcomp.ir.types import DTYPES, NARROW_FLOATS, as_dtype
 from refcomp.onnx import import_model, to_model
 from refcomp.ops.elementwise import TRANSCENDENTAL
 
@@ -127,7 +127,7 @@ def assert_narrow_op_survives(through, name, dtype):
     np.testing.assert_allclose(got, expected, last_place, 1e-6, err_msg=name)
 
 
-@pytest.mark.parametrize("dtype", NARROW_FLOATS.values(), ids=str)
+@pytest.mark.parametrize("dtype", [*map(as_dtype, NARROW_FLOATS)], ids=str)
 def test_every_narrow_op_comes_back_with_its_meaning(dtype):
     for name in FLOAT_OPS:
         assert_narrow_op_survives(through_importer, name, dtype)

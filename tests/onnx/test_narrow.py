@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from refcomp.backend import Backend
-from refcomp.ir.types import NARROW_FLOATS, is_float
+from refcomp.ir.types import NARROW_FLOATS, as_dtype, is_float
 from refcomp.onnx.functions import opset_of
 from refcomp.onnx.tensors import ELEMENT_TYPES
 from tests.onnx import conformance
@@ -56,7 +56,9 @@ def float32_cases():
     for case in conformance.cases():
         graph = case.model.graph
         types = {info.type.tensor_type.elem_type for info in graph.input}
-        others = {ELEMENT_TYPES[dtype] for dtype in (*NARROW_FLOATS.values(), np.dtype(float))}
+        others = {
+            ELEMENT_TYPES[dtype] for dtype in (*map(as_dtype, NARROW_FLOATS), np.dtype(float))
+        }
         single = len(graph.node) == 1 and not graph.initializer
         if (
             single
@@ -67,7 +69,7 @@ def float32_cases():
             yield case
 
 
-@pytest.mark.parametrize("dtype", NARROW_FLOATS.values(), ids=str)
+@pytest.mark.parametrize("dtype", [*map(as_dtype, NARROW_FLOATS)], ids=str)
 def test_every_operator_rounds_once(dtype):
     one_each = {case.model.graph.node[0].op_type: case for case in [*float32_cases()][::-1]}
     assert sum(assert_rounds_once(case, dtype) for case in one_each.values()) > 80
@@ -78,5 +80,5 @@ def test_a_formula_does_not_overflow_on_the_way():
 
 
 def test_the_maximum_of_nothing_is_minus_infinity():
-    nothing = np.zeros(0, NARROW_FLOATS["bfloat16"])
+    nothing = np.zeros(0, as_dtype("bfloat16"))
     assert float(run_node("ReduceMax", nothing, keepdims=0)) == -np.inf

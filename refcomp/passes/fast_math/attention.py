@@ -6,9 +6,9 @@ own. Its totals are then too large by a known factor, which is taken out when th
 
 >>> scores, values = np.array([[1.0, 2.0, 3.0, 5.0]]), np.array([[10.0], [20.0], [30.0], [40.0]])
 >>> in_blocks(scores, values, block=2).round(4)
-array([[37.592]])
+array([[37.5914]])
 >>> (np.exp(scores) / np.exp(scores).sum() @ values).round(4)
-array([[37.592]])
+array([[37.5914]])
 
 FlashAttention merges each block into running totals. A graph has no running totals, so here each
 block leaves a short summary, and they are merged at the end, as in Flash-Decoding.
