@@ -235,8 +235,8 @@ def waiting():
     cold, cached = map(statistics.geometric_mean, ratios.values())
     headings = ["model", "cold, s", "over the release's", "cached, s", "over the release's"]
     return (
-        f"{table(headings, cells)}\n\nThe geometric means of the ratios are **{cold:.2f}** cold and "
-        f"**{cached:.2f}** cached. {_where('waiting')}"
+        f"{table(headings, cells)}\n\nThe geometric means of the ratios are **{cold:.2f}** cold "
+        f"and **{cached:.2f}** cached. {_where('waiting')}"
     )
 
 

@@ -175,7 +175,8 @@ def test_an_interpreted_op_is_one_span_on_its_stream_and_one_on_its_thread(tmp_p
 
 
 def test_importing_refcomp_imports_nothing_heavy():
-    code = "import sys, refcomp; print({'numba', 'onnx', 'ml_dtypes', 'fast_sugiyama'} & set(sys.modules))"
+    heavy = {"numba", "onnx", "ml_dtypes", "fast_sugiyama"}
+    code = f"import sys, refcomp; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

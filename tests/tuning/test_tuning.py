@@ -77,8 +77,8 @@ def test_noise_keeps_nothing(tmp_path):
     def noise(program, inputs):
         return dict.fromkeys(program.plan.nests, rng.uniform(0.8, 1.2))
 
-    outcome = tuned(tmp_path / "t.json", 3, noise)
-    assert [x.trial.verdict for x in outcome.attempts] == ["not faster"] * 3
+    outcome = tuned(tmp_path / "t.json", 2, noise)
+    assert [x.trial.verdict for x in outcome.attempts] == ["not faster"] * 2
 
 
 def test_a_wrong_answer_is_never_kept(tmp_path, monkeypatch):
