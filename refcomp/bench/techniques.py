@@ -100,6 +100,10 @@ def techniques(target: Target) -> dict[str, Off]:
         "sweeps": Off(
             Sketch("max 64x65536", lambda x: x.max(0), ((64, 65536),)), {"strategy": "rows"}
         ),
+        "streams": Off(
+            Sketch("projections 1x4096", _projections, ((1, 4096),)),
+            {"side_by_side": 1, "tile": (1, 64)},
+        ),
         "windows": Off(
             Sketch("depthwise 56x56x96", _depthwise, ((1, 56, 56, 96),)), {"strategy": "rows"}
         ),

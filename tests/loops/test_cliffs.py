@@ -32,6 +32,8 @@ def depthwise(x, stride=1):
         ("sweeps", lambda x, m: x @ m, ["float32[3,99]", "float32[99,403]"]),
         ("partial_totals", lambda v, m: v @ m, ["float64[601]", "float64[601,70]"]),
         ("rows", lambda x, w: x @ w.T, ["float32[3,99]", "float32[403,99]"]),
+        ("dots", lambda m, v: m @ v, ["float64[267,2101]", "float64[2101]"]),
+        ("dots", lambda x, w: x @ w.T, ["float32[3,1031]", "float32[1031,1031]"]),
         ("windows", depthwise, ["float32[2,20,13,37]"]),
         ("windows", lambda x: depthwise(x.transpose(0, 3, 1, 2), 2), ["float32[1,21,19,20]"]),
         ("windows", lambda x: rc.nn.max_pool2d(x, 3, 2, 1), ["int16[1,3,21,40]"]),
@@ -40,6 +42,21 @@ def depthwise(x, stride=1):
 def test_strategies(strategy, function, types):
     nests = compiled(function, drawn(*types)).plan.nests.values()
     assert strategy in [x.value for nest in nests for x in nest.choices if x.name == "strategy"]
+
+
+WEIGHTS = RNG.standard_normal((300, 333)).astype("f")
+
+
+@pytest.mark.parametrize(
+    ("choice", "function", "types"),
+    [
+        ("side_by_side", lambda v: np.tanh(v @ WEIGHTS / 99), ["float32[300]"]),
+        ("transposing", lambda x, g: x.T @ g, ["float64[1301,101]", "float64[1301,170]"]),
+    ],
+)
+def test_choices_of_products(choice, function, types):
+    (nest,) = compiled(function, drawn(*types)).plan.nests.values()
+    assert next(x.value for x in nest.choices if x.name == choice)
 
 
 @pytest.mark.parametrize(

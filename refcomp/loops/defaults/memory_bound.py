@@ -2,11 +2,12 @@
 
 Memory is what limits them. So the loops are put in memory's order, one of them becomes a vector,
 and producers are computed inside the outer ones, to be used while they are still in the cache.
-That is the plain strategy. Seven others are each for a case where it goes wrong:
+That is the plain strategy. Eight others are each for a case where it goes wrong:
 
     strategy        the case                                   the technique
     rows            anything else                              vectorisation; producers row by row
     sweeps          a reduction runs down long columns         unroll and jam
+    dots            many long rows are each reduced            unroll and jam
     windows         neighbouring windows overlap               a register tile; `windows.py`
     strips          the producers' rows are too long           strip mining
     bands           neighbouring rows share a producer's rows  overlapped tiling
@@ -23,6 +24,8 @@ That is the plain strategy. Seven others are each for a case where it goes wrong
 'rows'
 >>> strategy(lambda x: x.max(0), 100, 4000)
 'sweeps'
+>>> strategy(lambda x: (x * x[0]).sum(1), 500, 4000)
+'dots'
 >>> strategy(lambda x: rc.nn.softmax(x, axis=0), 20, 4000)
 'strips'
 >>> strategy(lambda x: (p := np.exp(x))[1:] + p[:-1], 200, 200)
@@ -40,7 +43,7 @@ from collections.abc import Iterator
 
 from refcomp.loops.defaults.loop_order import Loops, in_memory_order, main_load, travel
 from refcomp.loops.defaults.producers import has_halo
-from refcomp.loops.defaults.scheduler import Scheduler
+from refcomp.loops.defaults.scheduler import Scheduler, distance
 from refcomp.loops.defaults.strategies import (
     FEWEST_SHARES,
     LEAST_TERMS_IN_A_PIECE,
@@ -56,6 +59,7 @@ from refcomp.loops.history import Choice
 from refcomp.loops.stage import Check, Inside, dtype_of
 
 FEW_LANES = 8
+MOST_JAMMED = 8  # instructions; with more, arithmetic hides the wait for memory
 FEW_TOTALS = 4  # totals, or vectors of them: fewer are not enough to share among threads
 
 
@@ -124,7 +128,8 @@ def _choose_width(scheduler: Scheduler, loops: Loops, vector: str) -> Choice[int
     if not stage.reduction and all(dtype_of(x).itemsize == 1 for x in values):
         lanes = min(4 * target.lanes, MOST_LANES)
         return scheduler.choose(stage, "width", lanes, f"a register holds {lanes} bytes")
-    if loops.unrolled or sliding_term(scheduler, loops, vector):
+    is_jammed = sliding_term(scheduler, loops, vector) or _has_dots(scheduler, loops, vector)
+    if loops.unrolled or is_jammed:
         reason = f"each unrolled copy has one register of {lanes} lanes"
         return scheduler.choose(stage, "width", lanes, reason)
     registers = heuristics.reduction_vectors if stage.reduction else heuristics.map_vectors
@@ -156,6 +161,9 @@ def _strategies_that_apply(
         if scheduler.extent(vector) > width:
             yield "sweeps", f"it reads {heuristics.swept_terms} rows side by side, each in order"
 
+    if _has_dots(scheduler, loops, vector):
+        yield "dots", "it reads several rows side by side, each in order"
+
     if found := crossing(scheduler, loops, vector):
         crossed, _ = found
         yield "squares", f"{crossed[0].buffer.name} is transposed against the result"
@@ -180,6 +188,24 @@ def _suits_strips(scheduler: Scheduler, loops: Loops, vector: str) -> bool:
     """Each row of a strip is a stream from memory, and the CPU foresees only a few of those."""
     is_small = scheduler.extent(*loops.spatial) < scheduler.heuristics.least_swept
     return is_small or scheduler.extent(*loops.rows(vector)) <= scheduler.heuristics.most_strip_rows
+
+
+def _has_dots(scheduler: Scheduler, loops: Loops, vector: str) -> bool:
+    """Whether it does little but sum each of many long rows, of an array beyond the cache."""
+    stage, main, heuristics = loops.stage, main_load(loops.stage), scheduler.heuristics
+    if main is None or vector not in loops.reducing or stage.inside or loops.shared:
+        return False
+    if not stage.reduction or stage.reduction.merge != "add" or len(stage.code) > MOST_JAMMED:
+        return False
+    rows = [loop for loop in loops.spatial if distance(main, loop)]
+    readers = scheduler.extent(*loops.spatial) // scheduler.extent(*rows)
+    return (
+        scheduler.extent(*rows[-1:]) >= FEWEST_SHARES * heuristics.swept_terms
+        and readers <= heuristics.few_rows
+        and scheduler.extent(vector) >= heuristics.strip
+        and main.buffer.type.nbytes > scheduler.target.l2_bytes
+        and not any(map(scheduler.is_dynamic, loops.spatial))
+    )
 
 
 def _runs_down_columns(scheduler: Scheduler, loops: Loops, vector: str) -> bool:

@@ -78,6 +78,32 @@ def in_sweeps(scheduler: Scheduler, loops: Loops, choices: MemoryBoundChoices) -
     scheduler.nest = scheduler.nest.vectorize(vector)
 
 
+def in_dots(scheduler: Scheduler, loops: Loops, choices: MemoryBoundChoices) -> None:
+    """Unroll and jam, for reductions along rows. Memory serves several rows faster than one.
+
+    for group of 8 rows, for chunk of the row:
+        for row of the group, and for each other total that reads this row: one vector
+    """
+    along, main = choices.vector.value, main_load(loops.stage)
+    assert main is not None
+    *outer, last = [loop for loop in loops.spatial if distance(main, loop)]
+    again = [loop for loop in loops.spatial if not distance(main, loop)]
+    room = scheduler.target.registers * 3 // 4 // scheduler.extent(*again)
+    groups, row = scheduler.split(last, max(min(room, scheduler.heuristics.swept_terms), 1))
+    chunks, vector = scheduler.split(along, choices.width.value)
+    levels = [[*loops.reducing[:-1], *chunks]]
+    if choices.terms_per_block:
+        levels = scheduler.split_into_levels(levels[0], choices.terms_per_block.value)
+    terms = [loop for level in levels for loop in level]
+    scheduler.reorder(*outer, *groups, *terms, row, *again, vector)
+    if choices.parallel.value:
+        scheduler.parallelise([*outer, *groups])
+    scheduler.accumulate(levels)
+    for loop in (row, *again):
+        scheduler.nest = scheduler.nest.unroll(loop)
+    scheduler.nest = scheduler.nest.vectorize(vector, reduce=True)
+
+
 def _in_windows(scheduler: Scheduler, loops: Loops, choices: MemoryBoundChoices) -> None:
     in_windows(scheduler, loops, choices.vector.value, choices.width.value, choices.parallel.value)
 
@@ -230,6 +256,7 @@ def _vectorise(
 STRATEGIES: dict[str, Callable[[Scheduler, Loops, MemoryBoundChoices], None]] = {
     "rows": in_rows,
     "sweeps": in_sweeps,
+    "dots": in_dots,
     "windows": _in_windows,
     "strips": in_strips,
     "bands": in_bands,

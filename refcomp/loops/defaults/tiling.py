@@ -61,6 +61,8 @@ from refcomp.loops.lengths import is_dynamic
 from refcomp.loops.stage import Load, Lookup, Stage, loops_down_to
 
 Packing: TypeAlias = Literal["whole", "strip", "none"]
+LEAST_STREAMED_COLUMNS, MOST_SIDE_BY_SIDE = 128, 4
+NEAR_TERMS = 16  # elements; terms that are further apart share no cache line
 MOST_IMBALANCE = 1.2  # the busiest thread's share of a loop, over the mean
 
 
@@ -92,6 +94,10 @@ class TileChoices:
     """Whether the panel is copied whole beforehand, or each strip just before its use."""
     prefetch: Choice[bool]
     peel: Choice[bool]
+    side_by_side: Choice[int] | None = None
+    """Strips that are read at once, of a panel that only memory limits."""
+    transposing: Choice[bool] | None = None
+    """Whether a broadcast operand whose terms lie far apart is packed too."""
 
 
 def as_product(stage: Stage, heuristics: Heuristics) -> Product | None:
@@ -140,13 +146,15 @@ def choose_tiles(scheduler: Scheduler, product: Product) -> TileChoices:
     parallel = scheduler.choose_parallel(stage)
     threads = scheduler.target.threads if parallel.value else 1
     tiles = _choose_tiles_per_block(scheduler, product, tile.value, cached_rows.value, threads)
-    terms = scheduler.choose_terms_per_block(
-        stage, scheduler.extent(*product.terms), scheduler.heuristics.product_terms
-    )
+    transposing = _choose_transposing(scheduler, product, tile.value)
+    most_terms = scheduler.heuristics.product_terms // (2 if transposing else 1)  # to stay in L1
+    terms = scheduler.choose_terms_per_block(stage, scheduler.extent(*product.terms), most_terms)
     packing = _choose_packing(scheduler, product, tile.value, cached_rows.value)
     prefetch = _choose_prefetch(scheduler, product, tile.value, packing.value)
     peel = scheduler.choose_peeling(stage)
-    return TileChoices(tile, cached_rows, parallel, tiles, terms, packing, prefetch, peel)
+    side_by_side = _choose_side_by_side(scheduler, product, tile.value, threads)
+    chosen = tile, cached_rows, parallel, tiles, terms, packing, prefetch, peel
+    return TileChoices(*chosen, side_by_side, transposing)
 
 
 def _choose_tile(scheduler: Scheduler, product: Product) -> Choice[tuple[int, int]]:
@@ -169,7 +177,47 @@ def _choose_tile(scheduler: Scheduler, product: Product) -> Choice[tuple[int, in
         f"it covers {rows:,} by {columns:,} in the fewest cycles, "
         f"with {used} of {target.registers} registers"
     )
+    if _only_streams(scheduler, product) and not group_sizes:
+        width, reason = 2 * lanes, "memory limits one row, so narrow strips go side by side"
     return scheduler.choose(product.stage, "tile", (height, width), reason)
+
+
+def _only_streams(scheduler: Scheduler, product: Product) -> bool:
+    """Whether it is one row times large weights, whose time is that of reading them."""
+    weights, least = product.panel.buffer, scheduler.heuristics.least_prefetched_bytes
+    is_wide = scheduler.extent(product.column) >= LEAST_STREAMED_COLUMNS
+    return not product.rows and weights.is_constant and weights.type.nbytes >= least and is_wide
+
+
+def _choose_side_by_side(
+    scheduler: Scheduler, product: Product, tile: tuple[int, int], threads: int
+) -> Choice[int] | None:
+    """A core fetches ahead along each run of addresses that it sees, so several come faster."""
+    if not _only_streams(scheduler, product):
+        return None
+    strips = ceil_div(scheduler.extent(product.column), tile[1])
+
+    def busiest_thread(count: int) -> int:
+        return ceil_div(ceil_div(strips, count), threads) * (count + 1)
+
+    count = min(range(MOST_SIDE_BY_SIDE, 0, -1), key=busiest_thread)
+    return scheduler.choose(product.stage, "side_by_side", count, "memory serves them at once")
+
+
+def _choose_transposing(
+    scheduler: Scheduler, product: Product, tile: tuple[int, int]
+) -> Choice[bool] | None:
+    """In `x.T @ g`, each term of a tile would take a few numbers from a new cache line of `x`."""
+    operand, least = product.broadcast, scheduler.heuristics.least_tiles_to_pack
+    is_across = len(product.terms) == 1 and NEAR_TERMS < distance(operand, product.terms[0])
+    if not is_across or operand.mask or not product.rows or product.stage.inside:
+        return None
+    if _hosts_producers(scheduler, product.stage) or any(map(scheduler.is_dynamic, product.rows)):
+        return None
+    strips = ceil_div(scheduler.extent(product.column), tile[1])
+    pays = strips >= least and operand.buffer.type.nbytes > scheduler.target.l2_bytes // 4
+    reason = f"{operand.buffer.name} is transposed, and is read for each of {strips} strips"
+    return scheduler.choose(product.stage, "transposing", pays, reason)
 
 
 def _choose_cached_rows(scheduler: Scheduler, product: Product) -> Choice[int]:
@@ -316,9 +364,14 @@ def apply_tiles(scheduler: Scheduler, product: Product, choices: TileChoices) ->
     blocks, tiles, tile_rows = _split_rows(scheduler, rows, height, choices)
     levels = scheduler.split_into_levels(terms, choices.terms_per_block.value)
     term_blocks = [loop for level in levels[:-1] for loop in level]
+    if choices.side_by_side and strips:  # they take the place of the tile's rows
+        strips, strip = scheduler.split(strips[0], choices.side_by_side.value, peel)
+        tile_rows = [strip]
     scheduler.reorder(
         *batch, *blocks, *strips, *term_blocks, *tiles, *levels[-1], *tile_rows, vector
     )
+    if choices.transposing and choices.transposing.value:
+        scheduler.pack(product.broadcast, at=None)
 
     # Threads share the outer loops. A block that computes its own operand keeps all its strips.
     outer = [*batch, *blocks] if hosts else [*batch, *blocks, *strips]
