@@ -247,7 +247,7 @@ class _Writer:
             return self.bind(load.name, text)
         place = f"{self.buffers[load.buffer]}, {self.index(load.offset)}"
         spans = self.vector and self.vector.name in load.names
-        if mask := load.mask + (_needed_by(load, guards) if spans else ()):
+        if mask := load.mask + (guards if spans else ()):
             shape = (
                 f"{self.vector.extent}, {self.stride(load.offset)}"
                 if self.vector and spans
@@ -327,8 +327,11 @@ class _Writer:
             self.write(store, values)
 
 
-def _needed_by(access: Load | Store, guards: Conditions) -> Conditions:
-    """A kernel's own buffer has room past the length, so whole vectors may be read and written."""
+def _needed_by(access: Store, guards: Conditions) -> Conditions:
+    """A kernel's own buffer has room past the length, so whole vectors may be written.
+
+    Loads keep their masks: stale bits may be subnormal numbers, on which some CPUs are very slow.
+    """
     buffer = access.buffer
     sizes = zip(access.index, buffer.type.shape, strict=True)
     has_room = all(part.lowest >= 0 and part.highest < size for part, size in sizes)

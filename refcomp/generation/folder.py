@@ -7,7 +7,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,6 @@ from refcomp.ir.types import as_dtype
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 SMALL_FILES = (
-    "config.json",
     "generation_config.json",
     "tokenizer.json",
     "tokenizer_config.json",
@@ -137,12 +136,13 @@ def _download(name: str, files: tuple[str, ...], revision: str | None = None) ->
     bar = require_extra("huggingface_hub.utils", "generate").tqdm
     # With a delay, files that are already here show no progress bar.
     delayed = type("Bar", (bar,), {"__init__": functools.partialmethod(bar.__init__, delay=1)})
+    fetch = functools.partial(hub.hf_hub_download, name, tqdm_class=delayed)
     try:
-        return Path(
-            hub.snapshot_download(
-                name, revision=revision, allow_patterns=list(files), tqdm_class=delayed
-            )
-        )
+        folder = Path(fetch("config.json", revision=revision)).parent  # named after its commit
+        for file in files:
+            with suppress(hub.errors.EntryNotFoundError):
+                fetch(file, revision=folder.name)
+        return folder
     except Exception as error:  # the client passes on those of its HTTP library too
         reason = "\n  ".join(filter(None, str(error).splitlines()))
         raise InputError(

@@ -8,6 +8,7 @@ array at its capacity, as a view such as `cache[:, :n]` has them. Any other arra
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from refcomp.ir.inputs import bind_inputs
 from refcomp.ir.lengths import SLICING, check, lengths_of, requirements
 from refcomp.ir.sizes import Lengths, at
 from refcomp.ir.types import Array, DType, Shape, strides_of
-from refcomp.plan import Slot
+from refcomp.plan import Plan, Slot
 from refcomp.plan.strides import outer_axes
 from refcomp.runtime import writes
 from refcomp.runtime.program import Program
@@ -76,11 +77,26 @@ class Binding(NamedTuple):
     inputs: list[Placement]
     outputs: list[Placement]
     numbers: list[Array]  # for the plan's slots of lengths
+    is_small: bool  # too small to wake other threads for
 
 
 @functools.lru_cache(MOST_REMEMBERED)
 def _boxed(number: int) -> Array:
     return np.array(number, np.int64)
+
+
+def _is_small(plan: Plan, lengths: Lengths, most: int) -> bool:
+    """Whether a call does so few operations. A kernel's work shrinks as its tensors do."""
+    total = 0.0
+    for nest in plan.nests.values():
+        shares = [
+            math.prod(at(size, lengths) for size in x.shape) / max(math.prod(x.type.capacity), 1)
+            for x in nest.graph.values
+        ]
+        total += min(shares) * sum(stage.work for stage in nest.stages)
+        if total >= most:
+            return False
+    return True
 
 
 class DynamicProgram(Program):
@@ -109,7 +125,8 @@ class DynamicProgram(Program):
                 for slots in (plan.inputs, plan.outputs)
             )
             numbers = [_boxed(at(slot.length, lengths)) for slot in plan.lengths]
-            return Binding(lengths, inputs, outputs, numbers)
+            is_small = not plan.flow and _is_small(plan, lengths, self.target.wake_work)
+            return Binding(lengths, inputs, outputs, numbers, is_small)
 
         source_inputs, self._bind = source.inputs, bind
         self._dtypes = [slot.type.dtype for slot in plan.inputs]
@@ -139,7 +156,7 @@ class DynamicProgram(Program):
         passed, numbers = arrays + results, binding.numbers.copy()
         for n, position, axis in self._strides:
             numbers[n] = _boxed(passed[position].strides[axis] // passed[position].itemsize)
-        self._run(passed + numbers, binding.lengths)
+        self._run(passed + numbers, binding.lengths, binding.is_small)
         writes.write_back(targets, results)
         for n, placement in enumerate(binding.outputs):
             if given is not None:

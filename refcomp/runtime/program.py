@@ -13,6 +13,7 @@ from refcomp.events import LISTENERS, announce_run
 from refcomp.ir import Graph, TensorType
 from refcomp.ir.errors import InputError, OutOfRange
 from refcomp.ir.inputs import bind_inputs
+from refcomp.ir.sizes import Lengths
 from refcomp.ir.types import Array, inverse, row_major
 from refcomp.layout import Layouts
 from refcomp.loops import Target
@@ -100,8 +101,11 @@ class Program:
             results = given
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _run(self, arrays: Sequence[Array], lengths: Mapping[str, int] | None = None) -> None:
+    def _run(
+        self, arrays: Sequence[Array], lengths: Lengths | None = None, is_small: bool = False
+    ) -> None:
         """Walk the plan, with an array for each of its inputs and outputs."""
+        workers = 1 if is_small else self._workers
         try:
             workspace = self._idle.pop()  # atomic, so no two calls get the same one
         except IndexError:
@@ -112,11 +116,11 @@ class Program:
             if LISTENERS:
                 started = perf_counter()
                 announce_run(self, lengths, started)
-                failed = self._walk(workspace, self._workers, launcher.clock_address())
+                failed = self._walk(workspace, workers, launcher.clock_address())
                 if not failed:
-                    replay(self, self.plan, workspace, started, self._workers)
+                    replay(self, self.plan, workspace, started, workers)
             else:
-                failed = self._walk(workspace, self._workers)
+                failed = self._walk(workspace, workers)
             if failed:
                 raise _failure(self.plan.launches, workspace)
         finally:

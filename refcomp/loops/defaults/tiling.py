@@ -209,7 +209,7 @@ def _choose_transposing(
 ) -> Choice[bool] | None:
     """In `x.T @ g`, each term of a tile would take a few numbers from a new cache line of `x`."""
     operand, least = product.broadcast, scheduler.heuristics.least_tiles_to_pack
-    is_across = len(product.terms) == 1 and NEAR_TERMS < distance(operand, product.terms[0])
+    is_across = len(product.terms) == 1 and distance(operand, product.terms[0]) > NEAR_TERMS
     if not is_across or operand.mask or not product.rows or product.stage.inside:
         return None
     if _hosts_producers(scheduler, product.stage) or any(map(scheduler.is_dynamic, product.rows)):
