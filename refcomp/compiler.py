@@ -91,8 +91,8 @@ def compile(
         graph: What to compile.
         layout: A policy's name, or a function. See `rc.layout.POLICIES`.
         fuse: If false, each op is a kernel of its own.
-        threads: The tasks of each parallel loop. The default is `REFCOMP_NUM_THREADS`, or one for
-            each core.
+        threads: How many share each parallel loop. The default is `REFCOMP_NUM_THREADS`, or one
+            for each core.
         streams: How many independent kernels may run at once.
         parallel: If false, the code has no parallel loop and no launcher.
         passes: The optional passes, each a function from a graph to a graph.

@@ -28,6 +28,7 @@ from refcomp.tracing import trace
 EVERYDAY_PEERS = ("numpy", "jax")
 MODEL_PEERS = ("onnxruntime", "openvino")
 ROUNDS = 5
+MODEL_ROUNDS = 15
 EVERYDAY_TURN_SECONDS = 0.05
 FAST_MATH_TOLERANCE = 1e-3  # of the largest output: each Winograd layer may add 1e-5
 
@@ -71,7 +72,7 @@ def measure_everyday(
 
 
 def measure_models(
-    models: Iterable[Model], peers: Sequence[str], threads: int, rounds: int = ROUNDS
+    models: Iterable[Model], peers: Sequence[str], threads: int, rounds: int = MODEL_ROUNDS
 ) -> Generator[dict[str, Any], None, None]:
     """A row for each model. Its `fast_math` is another, for refcomp with that option."""
     with _processes(["refcomp", FAST_MATH, *_installed(peers)], threads) as everyone:

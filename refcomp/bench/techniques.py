@@ -48,7 +48,8 @@ def _depthwise(x: Any) -> Any:
 
 def _projections(x: Any) -> Any:
     weights = np.random.default_rng(0).standard_normal((3, x.shape[1], x.shape[1]), np.float32)
-    return tuple(x @ w for w in weights)
+    q, k, v = (x @ w for w in weights)
+    return nn.softmax(q * k) * v
 
 
 def _attention(q: Any, k: Any, v: Any) -> Any:

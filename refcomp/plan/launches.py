@@ -20,6 +20,10 @@ from refcomp.plan.slots import Kind, Slot, assign_slots
 from refcomp.plan.strides import with_given_strides
 from refcomp.streams import StreamPlan
 
+MOST_TASKS_PER_THREAD = 6
+LEAST_TASK_WORK = 1 << 23  # operations, of a task beyond each thread's first
+MOST_SPARE_SCRATCH = 1 << 19  # bytes; each task has its own, and finds it out of the cache
+
 
 @dataclass(frozen=True, eq=False)
 class Launch:
@@ -112,6 +116,17 @@ def make_plan(
     return Plan(graph, nests, ins, outs, tuple(setup), tuple(launches), streams, arena, flow)
 
 
+def _task_count(routine: Routine, threads: int) -> int:
+    """A long launch gets more tasks than threads, so that a faster core can take more of them."""
+    loop = routine.parallel_loop
+    if loop is None or threads == 1:
+        return 1
+    if routine.lengths or routine.scratch_bytes > MOST_SPARE_SCRATCH:
+        return threads
+    worth = min(routine.stage.work // LEAST_TASK_WORK, loop.extent) // threads
+    return threads * max(min(worth, MOST_TASKS_PER_THREAD), 1)
+
+
 def _launch(
     kernel: str, routine: Routine, slots: dict[Buffer, Slot], names: Names, threads: int
 ) -> Launch:
@@ -127,7 +142,7 @@ def _launch(
         kind: Kind = "packed" if routine.early else "temporary"
         name = names.fresh(f"{kernel}.{written.name}")
         slots[written] = Slot(name, kind, written.type, written.order)
-    tasks = threads if routine.parallel_loop else 1
+    tasks = _task_count(routine, threads)
     args = [slots[buffer] for buffer in routine.buffers]
     if routine.scratch_bytes:
         scratch = TensorType((tasks * routine.scratch_bytes,), "uint8")

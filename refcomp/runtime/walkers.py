@@ -99,9 +99,10 @@ def work(worker, all_heads, launches, tasks, args, waits, claimed, ended, clock,
             n = heads[stream]
             if n >= 0 and is_ready(launches[n], launches, waits, ended):
                 launch = launches[n]
-                # Starting at its own number, a worker gets the same rows in kernel after kernel.
+                # Starting at its own share, a worker gets the same rows in kernel after kernel.
+                first = worker * launch[NUM_TASKS] // (len(all_heads) - 1)
                 for offset in range(launch[NUM_TASKS]):
-                    task_id = (worker + offset) % launch[NUM_TASKS]
+                    task_id = (first + offset) % launch[NUM_TASKS]
                     if increment(claimed, launch[FIRST_TASK] + task_id) == 0:
                         skip = follows_failure(launch, waits, failed)
                         if skip or run_task(launch, task_id, tasks, args, worker, clock):

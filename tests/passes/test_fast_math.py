@@ -121,7 +121,7 @@ def test_siblings_become_one_product():
 
     def heads(x):
         a, b, c, d = (x @ w for w in weights)
-        return a + biases[0], np.tanh(biases[1] + b), c, d * 2
+        return -(a + biases[0]), np.tanh(biases[1] + b), -c, d * 2
 
     x = normal(2, 3, 8)
     graph = rc.trace(heads, x)

@@ -120,3 +120,10 @@ def test_the_thread_count_comes_from_the_option_or_the_environment(monkeypatch):
     monkeypatch.setenv("REFCOMP_NUM_THREADS", "many")
     with pytest.raises(rc.InputError, match="REFCOMP_NUM_THREADS"):
         rc.compile(graph)
+
+
+def test_a_long_launch_has_more_tasks_than_threads():
+    x = np.arange(300 * 500, dtype=np.float32).reshape(300, 500) % 7
+    program = rc.compile(rc.trace(lambda x: x @ np.ones((500, 400), "f"), x), threads=2)
+    assert [launch.tasks > 2 for launch in program.plan.launches] == [True]
+    assert (program(x) == x.sum(1, keepdims=True)).all()

@@ -28,7 +28,8 @@ class Sibling(NamedTuple):
 def merge_sibling_products(graph: Graph) -> Graph:
     families: dict[object, list[tuple[Node, Sibling]]] = defaultdict(list)
     for node in graph.nodes:
-        if sibling := _as_sibling(graph, node):
+        sibling = _as_sibling(graph, node)
+        if sibling and sibling.result not in graph.outputs:  # which would then need a copy
             families[node.operands[0], sibling.bias is None].append((node, sibling))
     firsts = {family[0][0].result: family for family in families.values() if len(family) > 1}
     parts: dict[Value, tuple[Value, int]] = {}  # the joined result, and the first column in it
