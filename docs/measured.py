@@ -60,8 +60,6 @@ def times(section):
 
 
 def _with_verdict(section, tabulate, packages):
-    if section not in RECORD:
-        return "The record does not have this section yet."
     machine = RECORD[section]["machine"]
     headings, cells, verdict = tabulate(RECORD[section]["rows"])
     versions = "".join(f", {name} {machine[name]}" for name in packages if name in machine)
@@ -116,8 +114,6 @@ def programs():
 
 
 def generation():
-    if "generation" not in RECORD:
-        return "The record does not have this section yet."
     found = RECORD["generation"]
     tokens, perplexity, machine = found["tokens"], found["perplexity"], found["machine"]
     scores = perplexity["by_weights"]
@@ -144,13 +140,9 @@ def generation():
 
 def generation_roofline():
     """Each weight takes a multiply and an add for each token, and is read once in each call."""
-    found = RECORD.get("generation", {"machine": MACHINE})
-    machine, seconds = found["machine"], {}
-    if tokens := found.get("tokens"):
-        seconds = {
-            **tokens["seconds"],
-            "prompt": tokens["prompt_seconds"]["float32"] / tokens["past"],
-        }
+    found = RECORD["generation"]
+    machine, tokens = found["machine"], found["tokens"]
+    seconds = {**tokens["seconds"], "prompt": tokens["prompt_seconds"]["float32"] / tokens["past"]}
     gflops = {name: 2 * found["weights"] / taken / 1e9 for name, taken in seconds.items()}
     sizes = {"float32": 4, "bfloat16": 2, "int8": 1}
     marks = [Mark(name, 2 / size, gflops.get(name)) for name, size in sizes.items()]
@@ -160,8 +152,6 @@ def generation_roofline():
 
 
 def lengths():
-    if "lengths" not in RECORD:
-        return "The record does not have this section yet."
     record, calls = RECORD["lengths"], []
     for job, title in (("sentences", "MiniLM, sentences"), ("decoding", "distilgpt2, steps")):
         for row in record[job]:
@@ -183,8 +173,6 @@ def lengths():
 
 
 def training():
-    if "training" not in RECORD:
-        return "The record does not have this section yet."
     machine, rows = RECORD["training"]["machine"], RECORD["training"]["rows"]
     peers = {"torch": "eager PyTorch", "torch.compile": "`torch.compile`", "jax": "`jax.jit`"}
     cells = [

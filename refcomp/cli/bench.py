@@ -58,7 +58,7 @@ def bench(
         typer.Option(
             min=5,
             help=f"Turns that each runtime takes. [default: {ROUNDS}, "
-            f"or {breadth.ROUNDS} with --everyday or --models]",
+            f"or {breadth.ROUNDS} with --everyday, or {breadth.MODEL_ROUNDS} with --models]",
         ),
     ] = None,
     threads: models.Threads = None,
@@ -102,7 +102,7 @@ def bench(
             raise InputError("--everyday has no chart: leave out --chart")
         case ["--training" | "--models" as flag] if seed is not None or chart:
             raise InputError(f"{flag} has fixed sizes and no chart: leave out --seed and --chart")
-    rounds = rounds or (breadth.ROUNDS if everyday or real else ROUNDS)
+    rounds = rounds or (breadth.ROUNDS if everyday else breadth.MODEL_ROUNDS if real else ROUNDS)
     if everyday:
         return _bench_everyday(names, seed or 0, peers, thread_count(threads), rounds, json)
     if real:

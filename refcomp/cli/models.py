@@ -54,7 +54,7 @@ Plugins = Annotated[
 Seed = Annotated[int, typer.Option(min=0, help="The seed of random inputs.")]
 Threads = Annotated[
     int | None,
-    typer.Option(min=1, help="Tasks for each parallel loop. [default: one for each core]"),
+    typer.Option(min=1, help="Threads that share each parallel loop. [default: one for each core]"),
 ]
 Layout = Annotated[
     str, typer.Option(help="The layout policy: none, first, innermost, forward or cost.")

@@ -63,6 +63,7 @@ from refcomp.loops.stage import Load, Lookup, Stage, loops_down_to
 Packing: TypeAlias = Literal["whole", "strip", "none"]
 LEAST_STREAMED_COLUMNS, MOST_SIDE_BY_SIDE = 128, 4
 NEAR_TERMS = 16  # elements; terms that are further apart share no cache line
+TALL = 2  # the rows and the result, over the panel
 MOST_IMBALANCE = 1.2  # the busiest thread's share of a loop, over the mean
 
 
@@ -246,10 +247,10 @@ def _choose_tiles_per_block(
     tiles = ceil_div(scheduler.extent(*product.rows), height)
     # Threads share the batch and the strips too, unless the strips must stay inside a block.
     other_iterations = scheduler.extent(*product.batch)
-    if not _hosts_producers(scheduler, product.stage):
+    if _hosts_producers(scheduler, product.stage):
+        other_iterations = other_iterations if _shared_evenly(scheduler, product, width) else 1
+    elif not _is_tall(scheduler, product):
         other_iterations *= ceil_div(scheduler.extent(product.column), width)
-    elif not _shared_evenly(scheduler, product, width):
-        other_iterations = 1
 
     def busiest_thread(size: int) -> int:
         blocks = ceil_div(ceil_div(tiles, size) * other_iterations, threads)
@@ -267,6 +268,12 @@ def _choose_tiles_per_block(
             size = min(size, ceil_div(scheduler.heuristics.dynamic_block_rows, height))
             reason = "the rows are dynamic, and small blocks are shared evenly at any length"
     return scheduler.choose(product.stage, "tiles_per_block", size, reason)
+
+
+def _is_tall(scheduler: Scheduler, product: Product) -> bool:
+    """Then each thread keeps its own rows from kernel to kernel, and both read the small panel."""
+    moved = product.broadcast.buffer.type.size + product.stage.buffer.type.size
+    return moved > TALL * product.panel.buffer.type.size
 
 
 def _shared_evenly(scheduler: Scheduler, product: Product, width: int) -> str | None:
