@@ -50,6 +50,7 @@ nav:
       - The engine and the bridge: engine.md
       - The profiler: profiler.md
       - Differential testing: difftest.md
+      - Fuzzing: fuzzing.md
       - Export: export.md
   - The source:
       - Architecture: architecture.md

@@ -200,7 +200,8 @@ def to_kernels(
             return
         try:
             if not isinstance(graph, Graph):
-                raise GraphError(f"it returned a {type(graph).__name__}")
+                hint = ", so a `return` may be missing" if graph is None else ""
+                raise GraphError(f"it returned a {type(graph).__name__}{hint}")
             verify(graph)
             if _signature(graph) != _signature(before):
                 raise GraphError("the types of the inputs or the outputs have changed")

@@ -12,30 +12,39 @@ from refcomp import difftest
 from refcomp.cli import models, output
 from refcomp.cli.sources import protecting
 from refcomp.difftest.campaigns.targets import find_target
+from refcomp.difftest.generating.features import CHANCES
 from refcomp.scripts import load_function, load_script, script_of
+
+INCONCLUSIVE = 3  # the exit status. 1 is a failure, and 2 an error
 
 
 def fuzz(
     graphs: Annotated[int, typer.Option(min=1, help="How many graphs to try.")] = 100,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same findings.")] = 0,
-    ops: Annotated[
-        str,
+    ops: Annotated[str, typer.Option(help="Only these ops, such as add,matmul.")] = "",
+    dtypes: Annotated[str, typer.Option(help="Only these dtypes, such as int8,bfloat16.")] = "",
+    features: Annotated[
+        str | None,
         typer.Option(
-            help="Only these ops, such as add,matmul. 'all' adds updates, sorts and loops."
+            "--with",
+            metavar="FEATURES",
+            help=f"all, none, or any of {', '.join(CHANCES)}. "
+            "[default: all, but none with --ops, --dtypes, --pass or --against]",
         ),
-    ] = "",
-    dtypes: Annotated[
-        str,
-        typer.Option(
-            help="Only these dtypes, such as int8,bfloat16. By default, no 16-bit floats."
-        ),
-    ] = "",
+    ] = None,
+    fast: Annotated[
+        bool, typer.Option("--fast", help="Stop before numba: the evaluator runs the kernels.")
+    ] = False,
+    numpy: Annotated[
+        bool, typer.Option("--numpy", help="Test tracing, on NumPy programs, against NumPy.")
+    ] = False,
+    jit: Annotated[bool, typer.Option("--jit", help="With --numpy, also compile them.")] = False,
     passes: Annotated[
         list[str] | None,
         typer.Option("--pass", metavar="PASS", help="Test this pass: FILE.py:FUNCTION."),
     ] = None,
     against: Annotated[
-        str | None, typer.Option(help="Test onnxruntime, tvm, or your own MODULE:FUNCTION.")
+        str | None, typer.Option(help="Test onnxruntime, openvino, tvm or MODULE:FUNCTION.")
     ] = None,
     folder: Annotated[
         Path, typer.Option("--output", "-o", help="The folder for findings and progress.")
@@ -63,7 +72,8 @@ def fuzz(
         if against:
             find_target(against)
     errors, last = output.console(stderr=True), time.monotonic()
-    with errors.status("starting", spinner="line") as status:
+    opening = "searching for graphs that the pass changes" if passes else "starting"
+    with errors.status(opening, spinner="line") as status:
 
         def progress(campaign: difftest.Campaign) -> None:
             nonlocal last
@@ -72,8 +82,9 @@ def fuzz(
                 and campaign.graphs == campaign.resumed + 1
                 and not campaign.findings
             ):
-                errors.print(f"resuming after {campaign.resumed:,} graphs")
-            message = f"{campaign.graphs:,} of {graphs:,} graphs, {len(campaign.failures):,} failed"
+                errors.print(f"resuming after {campaign.resumed:,} {campaign.unit}")
+            message = f"{campaign.graphs:,} of {graphs:,} {campaign.unit}"
+            message += f", {len(campaign.failures):,} failed"
             if campaign.failures and (first or campaign.findings or campaign.graphs == graphs):
                 message += f"; shrinking, {len(campaign.findings)} done"
             status.update(message)
@@ -96,6 +107,10 @@ def fuzz(
                 seconds=seconds,
                 first=first,
                 progress=progress,
+                features=None if features is None else features.replace(",", " ").split(),
+                fast=fast,
+                numpy=numpy,
+                jit=jit,
             )
         except KeyboardInterrupt:
             errors.print("Interrupted. The same command resumes the campaign.")
@@ -112,4 +127,4 @@ def fuzz(
     }
     output.write_json(json, {"ok": campaign.ok, **counts, "findings": findings})
     if not campaign.ok:
-        raise typer.Exit(1)
+        raise typer.Exit(INCONCLUSIVE if campaign.is_inconclusive else 1)

@@ -122,7 +122,7 @@ def _program_call(
     inputs, rest = args[:count], iter(args[count:])
     arrays = bind_inputs(graph.inputs, inputs)
     lengths = program.lengths_of(arrays) if graph.dims else {}
-    written = writable_arrays(program.plan, inputs) if writes else {}
+    written = writable_arrays(program.graph, program.plan.writes, inputs) if writes else {}
     outputs = tuple(written[n] if n in written else next(rest) for n in range(len(graph.outputs)))
     for name, value, out in zip(graph.output_names, graph.outputs, outputs, strict=True):
         writable = isinstance(out, np.ndarray) and out.flags.writeable

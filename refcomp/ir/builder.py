@@ -31,6 +31,10 @@ from refcomp.ir.types import Order, TensorType, is_float, is_order
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LIBRARIES = (_PACKAGE, os.path.dirname(np.__file__) + os.sep)
 _EXAMPLES = os.path.join(_PACKAGE, "examples")
+LOOK_BACK = (
+    "Inside rc.rewrite, graph.producers and graph.users describe the old graph, whose values may "
+    "have been replaced. Use builder.producer(value), which gives None for an input or a constant"
+)
 
 
 def user_frame() -> FrameType:
@@ -159,10 +163,14 @@ class Builder:
             name or (f"{self._replacing.name}.{kind}" if self._replacing else kind)
         )
 
+    def _has(self, value: Value) -> bool:
+        return value.data is not None or value in self._nodes or value in self._inputs
+
     def _operand(self, operand: Any, neighbours: Sequence[Any]) -> Value:
         if isinstance(operand, Value):
-            if operand.data is None and operand not in self._nodes and operand not in self._inputs:
-                raise GraphError(f"{operand.name} belongs to another graph")
+            if not self._has(operand):
+                advice = f". {LOOK_BACK}" if self._replacing else ""
+                raise GraphError(f"{operand.name} belongs to another graph{advice}")
             return operand
         if not neighbours:
             raise GraphError(f"an output must be a value of this graph, not {operand!r}")
@@ -193,13 +201,21 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
         if any(operand in new for operand in node.operands):
             node = replace(node, operands=tuple(new.get(v, v) for v in node.operands))
         builder._replacing, before = node, len(nodes)
-        value = rule(builder, node)
+        try:
+            value = rule(builder, node)
+        except KeyError as error:
+            if not (error.args and isinstance(error.args[0], Value)):
+                raise
+            problem = f"the rule for {node.place} looked up {error.args[0].name} in vain"
+            raise GraphError(f"{problem}. {LOOK_BACK}") from error
         if value is None or value is node.result:
             nodes[node.result] = node
         elif not isinstance(value, Value) or value.type != node.result.type:
             raise GraphError(f"the replacement for {node.place} {_misfit(node, value)}")
         elif len(nodes) > before and value is next(reversed(nodes)):
             nodes[node.result] = replace(nodes.pop(value), result=node.result)
+        elif not builder._has(value):
+            raise GraphError(f"the replacement for {node.place} is not in this graph. {LOOK_BACK}")
         else:
             new[node.result] = value
             merged.setdefault(value, []).extend(node.origins)

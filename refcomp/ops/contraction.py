@@ -9,6 +9,7 @@ import numpy as np
 
 from refcomp.ir.graph import Node
 from refcomp.ir.op import Op, register, require
+from refcomp.ir.sizes import holds_size
 from refcomp.ir.types import Array, TensorType
 from refcomp.ops.rules import accumulator, broadcast_shape, common_dtype
 from refcomp.ops.window import WINDOW_EXAMPLE, taps, window_positions
@@ -32,6 +33,7 @@ def _conv_type(x: TensorType, w: TensorType, *, groups: int, **window: Any) -> T
     positions = window_positions(x, w.shape[2:], **window)
     require(type(groups) is int and groups >= 1, "groups must be 1 or more")
     require(w.shape[0] % groups == 0, f"{w.shape[0]} filters do not divide into {groups} groups")
+    require(groups == 1 or not holds_size(w.shape[:2]), "a group must have a fixed size")
     channels = w.shape[1] * groups
     require(x.shape[1] == channels, f"the weights take {channels} channels, not {x.shape[1]}")
     return TensorType((x.shape[0], w.shape[0], *positions), common_dtype(x, w))

@@ -143,7 +143,7 @@ class DynamicProgram(Program):
             arrays = bind_inputs(self.graph.inputs, inputs)
         binding = self._bind(*[array.shape for array in arrays])
         given = None if out is None else self._checked_out(out, binding.outputs)
-        targets = writes.writable_arrays(self.plan, inputs) if self._writes else {}
+        targets = writes.writable_arrays(self.graph, self._writes, inputs) if self._writes else {}
         arrays = list(map(Placement.with_data, binding.inputs, arrays))
         results = [
             arrays[self._writes[n]] if n in self._writes else placement.new_array()

@@ -88,7 +88,7 @@ class Program:
         else:
             results = self._writable(given, arrays)
         if self._writes:
-            targets = writes.writable_arrays(self.plan, inputs)
+            targets = writes.writable_arrays(self.plan.graph, self._writes, inputs)
             for output, position in self._writes.items():
                 results[output] = arrays[position]
         self._run(arrays + results)

@@ -9,35 +9,37 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from refcomp.ir import Graph
 from refcomp.ir.errors import InputError
 from refcomp.ir.inputs import as_array
 from refcomp.ir.types import Array
-from refcomp.plan import Plan
 
 MOST_OVERLAP_WORK = 10_000  # whether two views share an element is NP-hard in general
 
 
-def writable_arrays(plan: Plan, inputs: Sequence[Any]) -> dict[int, Array]:
+def writable_arrays(
+    graph: Graph, writes: Mapping[int, int], inputs: Sequence[Any]
+) -> dict[int, Array]:
     """For each written output, by position, the caller's array that it must reach."""
     if len(inputs) == 1 and isinstance(inputs[0], Mapping):
-        inputs = [inputs[0][slot.name] for slot in plan.inputs]
+        inputs = [inputs[0][value.name] for value in graph.inputs]
     arrays = [x if isinstance(x, np.ndarray) else as_array(x) for x in inputs]
-    for position in plan.writes.values():
+    for position in writes.values():
         if problem := _why_unwritable(inputs[position], arrays[position]):
             raise InputError(
-                f"{plan.graph.name} writes to {plan.inputs[position].name}, which {problem}. "
+                f"{graph.name} writes to {graph.inputs[position].name}, which {problem}. "
                 "Pass a writable NumPy array, such as np.array(x)."
             )
-    written = set(plan.writes.values())
+    written = set(writes.values())
     for a, b in _nearby(arrays):
         if (a in written or b in written) and _overlap(arrays[a], arrays[b]):
             a, b = (a, b) if a in written else (b, a)
             raise InputError(
-                f"{plan.graph.name} writes to {plan.inputs[a].name}, which shares memory with "
-                f"{plan.inputs[b].name}. Pass one array and take the views inside the function, "
+                f"{graph.name} writes to {graph.inputs[a].name}, which shares memory with "
+                f"{graph.inputs[b].name}. Pass one array and take the views inside the function, "
                 "or pass a copy."
             )
-    return {output: arrays[position] for output, position in plan.writes.items()}
+    return {output: arrays[position] for output, position in writes.items()}
 
 
 def _why_unwritable(given: Any, array: Array) -> str | None:

@@ -92,7 +92,7 @@ def _ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         key, options = f"cum{_REDUCERS[name]}", {"axis": 0, **options}
     elif method == "outer":
         left, right = map(lift, inputs)
-        return ufunc(left.reshape(left.shape + (1,) * right.ndim), right, out=out, **options)
+        return ufunc(left.reshape(left.shape + (1,) * right.ndim), right, out=outs, **options)
     elif method != "__call__":
         raise refuse(f"cannot trace np.{name}.{method}", "Use slices, np.where and reductions.")
     else:

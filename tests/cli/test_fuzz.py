@@ -35,3 +35,15 @@ def test_a_finding_has_a_test_that_fails_until_the_pass_is_mended(tmp_path):
     assert failed.returncode == 1 and "mine is wrong" in failed.stdout
     script.write_text(PASS.format(op="copy"))
     assert run_test().returncode == 0
+
+
+def test_a_pass_that_changes_nothing_is_not_a_success(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("refcomp.difftest.campaigns.steering.MOST_TRIES", 1)
+    (tmp_path / "mine.py").write_text(PASS.format(op="no_such_op"))
+    status, out, _ = command("fuzz", "--pass", "mine.py:mine", "--graphs", 5, "--workers", 1)
+    assert status == 3 and "Nothing was tested, after a search of 256 graphs" in out
+
+
+def test_numpy_programs(command):
+    status, out, _ = command("fuzz", "--numpy", "--graphs", 20, "--seed", 3, "--workers", 1)
+    assert status == 0 and "programs: 20 from seed 3; failed: 0" in out

@@ -1,9 +1,9 @@
-"""Thirty faults to plant in the compiler, each a small edit to its source, made in memory.
+"""Faults to plant in the compiler, each a small edit to its source, made in memory.
 
     python -m tests.difftest.faults [NAME ...] [--save]
 
 runs a campaign of at most two minutes against each. `--save` stores the shrunk cases in
-`shrunk.json`, which the suite replays.
+`shrunk.json`, which the suite replays. Those in the tracer are hunted with NumPy programs.
 """
 
 import argparse
@@ -11,15 +11,18 @@ import gc
 import importlib
 import json
 import os
+import re
 import statistics
 import types
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 
 import refcomp as rc
-from refcomp.difftest import Case
+from refcomp.difftest import Case, Script
+from refcomp.ir.types import kind
+from refcomp.ops.narrow import is_narrow
 
 SHRUNK = Path(__file__).with_name("shrunk.json")
 
@@ -30,6 +33,12 @@ class Fault:
     module: str
     right: str
     wrong: str
+    statement: str = ""
+    """For one in the tracer: a pattern that the blamed statement must have."""
+
+    def is_blamed_by(self, report):
+        origin = report.difference.origin if report.difference else ""
+        return report.stage == self.stage and bool(re.search(self.statement, origin))
 
     def plant(self):
         """Swap the code of the functions that the edit changes. Returns the way to undo it."""
@@ -130,6 +139,31 @@ FAULTS = {
     "reuse_in_the_last_reader": Fault(
         "plan", "plan.launches", "touched[slot].append(position)",
         "touched[slot].append(position - bool(touched[slot]))"),
+    "roll_goes_backwards": Fault(
+        "tracing", "tracing.shapes", "cut = -int(by)", "cut = int(by)", "roll|shift"),
+    "at_forgets_to_subtract": Fault(
+        "tracing", "tracing.writes", 'if name == "subtract" else', "if False else", "subtract.at"),
+    "a_view_is_never_assigned": Fault(
+        "tracing", "tracing.writes", "new.region == region and", "new.shape == region.shape and",
+        "] .?= "),
+    "a_reshape_is_always_a_view": Fault(
+        "tracing", "tracing.memory", "runs[-1][1] == extent * stride", "True"),
+    "variance_ignores_ddof": Fault(
+        "tracing", "tracing.reductions", "float(max(count - ddof, 0))", "float(count)", "var|std"),
+    "a_scan_stops_early": Fault(
+        "control", "passes.control", "body.number(length)", "body.number(length - 1)"),
+    "a_needed_value_is_overwritten": Fault(
+        "in_place", "passes.in_place", "read_again or last_read[old] > position", "read_again"),
+    "loops_run_past_the_length": Fault(
+        "lower", "loops.lengths", "as_index(size) - 1 - loop.var", "as_index(size) - loop.var"),
+    "bfloat16_is_truncated": Fault(
+        "codegen", "codegen.intrinsics.narrow", "_shifted_to_even(bits, 16)", "bits >> 16"),
+    "indices_are_not_checked": Fault(
+        "bounds checking", "codegen.source", "is_true(minimum_lanes({passes}))", "True"),
+    "winograd_pads_the_wrong_side": Fault(
+        "winograd", "passes.fast_math.convolution", "padding[2:, 1] +=", "padding[2:, 0] +="),
+    "a_product_has_one_gradient": Fault(
+        "gradient", "ops.gradients.elementwise", "(g * b, g * a)", "(g * b, g * b)"),
 }
 # fmt: on
 
@@ -138,6 +172,9 @@ def stored_cases():
     document = json.loads(SHRUNK.read_text(encoding="utf-8"))
     cases = {}
     for name, stored in document.items():
+        if "body" in stored:
+            cases[name] = Script(tuple(stored["setup"]), tuple(stored["body"]), stored["namespace"])
+            continue
         graph = rc.parse("\n".join(stored["graph"]))
         pairs = zip(graph.inputs, stored["inputs"], strict=True)
         inputs = [
@@ -149,19 +186,20 @@ def stored_cases():
 
 
 def _parser(value):
-    return {"f": np.float64, "u": np.uint64}.get(value.dtype.kind, np.int64)
+    return {"f": np.float64, "u": np.uint64}.get(kind(value.dtype), np.int64)
+
+
+def _as_data(case):
+    def plain(x):
+        return x.astype(_parser(x)) if x.dtype == bool or is_narrow(x.dtype) else x
+
+    inputs = [" ".join(map(str, plain(x).flat)) for x in case.inputs]
+    return {"graph": str(case.graph).splitlines(), "inputs": inputs, "settings": case.settings}
 
 
 def _store(name, case):
     document = json.loads(SHRUNK.read_text(encoding="utf-8")) if SHRUNK.exists() else {}
-    inputs = [
-        " ".join(map(str, (x.astype(int) if x.dtype == bool else x).flat)) for x in case.inputs
-    ]
-    document[name] = {
-        "graph": str(case.graph).splitlines(),
-        "inputs": inputs,
-        "settings": case.settings,
-    }
+    document[name] = asdict(case) if isinstance(case, Script) else _as_data(case)
     lines = [f"{json.dumps(key)}: {json.dumps(document[key])}" for key in FAULTS if key in document]
     SHRUNK.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
@@ -171,6 +209,7 @@ def _hunt(name, arguments):
     before = os.times()
     fault = importlib.import_module("tests.difftest.faults").FAULTS[name]
     options = {"workers": arguments.workers, "seconds": arguments.seconds, "first": True}
+    options["numpy"] = fault.stage == "tracing"
     timeout = max(120, arguments.seconds)
     campaign = rc.fuzz(1_000_000, arguments.seed, setup=fault.plant, timeout=timeout, **options)
     return campaign, sum(os.times()[:4]) - sum(before[:4])
@@ -192,11 +231,12 @@ def main():
         campaign, seconds = _hunt(name, arguments)
         row = ["not found", campaign.graphs, "", ""]
         for finding in campaign.findings:
-            sizes.append(len(finding.graph.nodes))
-            blamed += finding.stage == FAULTS[name].stage
+            case = finding.script if finding.stage == "tracing" else finding.case
+            sizes.append(len(case.body if isinstance(case, Script) else case.graph.nodes))
+            blamed += FAULTS[name].is_blamed_by(finding.report)
             row = [finding.stage, campaign.graphs, f"{seconds:.0f}", sizes[-1]]
             if arguments.save:
-                _store(name, finding.case)
+                _store(name, case)
         print("|", " | ".join(map(str, [name, FAULTS[name].stage, *row])), "|", flush=True)
     print(f"\nfound {len(sizes)} of {len(names)}; right stage: {blamed}", end="; ")
     print(f"median nodes: {statistics.median(sizes or [0])}")

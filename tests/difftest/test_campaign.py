@@ -2,14 +2,22 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import refcomp as rc
+from refcomp.difftest import Case, replay
 from refcomp.difftest import campaign as module
-from refcomp.difftest import replay
+from refcomp.difftest.campaigns import steering
+from refcomp.difftest.campaigns.standalone import RUNNERS, standalone_script
 from tests.difftest import subjects
 
 SWAPPED = {"passes": subjects.swap_subtraction, "ops": ["add", "subtract", "exp"], "workers": 1}
+
+
+@pytest.fixture(autouse=True)
+def a_short_search(monkeypatch):
+    monkeypatch.setattr(steering, "MOST_TRIES", 1)
 
 
 def summary(campaign):
@@ -28,7 +36,7 @@ def test_failures_are_grouped_shrunk_and_saved(tmp_path):
     (finding,) = campaign.findings
     assert finding.stage == "swap_subtraction" and len(finding.graphs) == len(campaign.failures) > 5
     assert [node.op for node in finding.graph.nodes] == ["subtract"]
-    assert len(campaign.failures) <= campaign.changed < 60
+    assert len(campaign.failures) <= campaign.changed == 60
     assert rc.load(finding.folder / "graph.rc") == finding.graph
     assert rc.load(finding.folder / "model.onnx").nodes
     assert replay(finding.folder).stage == "swap_subtraction"
@@ -39,10 +47,11 @@ def test_failures_are_grouped_shrunk_and_saved(tmp_path):
 
 
 def test_a_right_pass_passes_and_an_idle_one_is_called_out():
-    busy = rc.fuzz(300, passes=subjects.swap_addition, workers=1)
-    assert busy.ok and busy.changed > 5
+    busy = rc.fuzz(passes=subjects.swap_addition, workers=1)
+    assert busy.ok and busy.changed > 80
     idle = rc.fuzz(5, passes=subjects.swap_addition, ops="exp", workers=1)
-    assert idle.ok and "changed 0 of 5 graphs. Nothing was tested" in str(idle)
+    assert idle.is_inconclusive and not idle.ok and not idle.failures
+    assert "changed 0 of 5 graphs.\nNothing was tested" in str(idle)
 
 
 def test_an_interrupted_campaign_resumes(tmp_path):
@@ -101,6 +110,10 @@ assert [n.op for n in found.graph.nodes] == ["cube"], found
         ({"against": "xla"}, "no target is named"),
         ({"against": "no_such_module:f"}, "ModuleNotFoundError"),
         ({"against": print, "passes": print}, "not both"),
+        ({"features": ["loops"]}, "no feature is named 'loops'"),
+        ({"numpy": True, "ops": "add"}, "takes no ops"),
+        ({"jit": True}, "jit goes with numpy"),
+        ({"fast": True, "passes": print}, "numba never runs"),
         ({"passes": [3]}, "a pass is a function"),
     ],
 )
@@ -110,11 +123,21 @@ def test_bad_options(options, message):
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize("target", ["onnxruntime", "tvm"])
+@pytest.mark.parametrize("target", ["onnxruntime", "openvino", "tvm"])
 def test_other_systems_agree_on_plain_graphs(target):
     ops = ["add", "matmul", "transpose"]
     campaign = rc.fuzz(8, against=target, ops=ops, dtypes="float32", workers=1, timeout=600)
     assert campaign.ok and campaign.refused < 4, str(campaign)
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("target", RUNNERS)
+def test_a_standalone_script_runs_with_no_refcomp(target):
+    x = np.array([[-1.5, np.inf]], np.float32)
+    script = standalone_script(target, Case(rc.trace(lambda x: abs(x) + 1, x), [x]))
+    assert "import refcomp" not in script
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.splitlines()[-2:] == ["expected [[2.5 inf]]", "found    [[2.5 inf]]"]
 
 
 @pytest.mark.extras

@@ -6,11 +6,11 @@ matter which process or machine tries a graph, and to resume a campaign needs on
 
 from __future__ import annotations
 
+import math
 import os
-import re
 import time
 import uuid
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -18,23 +18,23 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from refcomp.difftest.campaigns import worker
-from refcomp.difftest.campaigns.findings import Finding, attempt, save_finding
+from refcomp.difftest.campaigns import steering, worker
+from refcomp.difftest.campaigns.findings import Finding, save_finding
+from refcomp.difftest.campaigns.graphs import MOST_TRIES as MOST_TRIES
+from refcomp.difftest.campaigns.graphs import Graphs
 from refcomp.difftest.campaigns.progress import Campaign, Record
+from refcomp.difftest.campaigns.scripts import Scripts
 from refcomp.difftest.campaigns.targets import Target, find_function, find_target
-from refcomp.difftest.campaigns.trial import Subject, ops_in, own_ops
-from refcomp.difftest.generating.case import Case
-from refcomp.difftest.generating.generator import choose, generate
-from refcomp.difftest.generating.shrinker import shrink
-from refcomp.difftest.judging.blame import Report
-from refcomp.difftest.judging.verdict import Difference
+from refcomp.difftest.campaigns.trial import Subject, own_ops
+from refcomp.difftest.generating.features import EVERY_FEATURE, known_features, widened
+from refcomp.difftest.generating.generator import choose
+from refcomp.difftest.generating.genome import Alphabet
 from refcomp.disk import PathLike
 from refcomp.extras import require_extra
-from refcomp.ir.errors import InputError, RefcompError
+from refcomp.ir.errors import InputError
 from refcomp.passes import Pass
 
 SAVE_SECONDS = 1
-MOST_TRIES = {"hang": 8, "crash": 40}  # to shrink one; each try that fails costs a new worker
 
 
 def fuzz(
@@ -53,17 +53,21 @@ def fuzz(
     first: bool = False,
     setup: Callable[[], object] | None = None,
     progress: Callable[[Campaign], object] | None = None,
+    features: Iterable[str] | None = None,
+    fast: bool = False,
+    numpy: bool = False,
+    jit: bool = False,
 ) -> Campaign:
     """Test the compiler, your own passes or another system on random graphs.
 
     Args:
         graphs: How many to try.
         seed: The same seed gives the same graphs and the same findings.
-        ops: The ops to build them from. The default is all but updates, sorts and control flow,
-            and includes your own. "all" includes those too.
-        dtypes: The dtypes of their data. The default is all but float16 and bfloat16.
-        passes: Test these passes. The interpreter judges them, so nothing is compiled.
-        against: Test this system: "onnxruntime", "tvm", "module:function" or a function.
+        ops: The ops to build them from. The default includes your own. See also `features`.
+        dtypes: The dtypes of their data. The default is all, but see `features`.
+        passes: Test these passes, on graphs that they change. Nothing is compiled.
+        against: Test this system: "onnxruntime", "openvino", "tvm", "module:function" or a
+            function.
         folder: Where to save findings, and the progress from which a campaign resumes.
         workers: Local processes. The default is one for each core, up to eight.
         scheduler: The address of a Dask scheduler, whose workers then try the graphs.
@@ -72,6 +76,12 @@ def fuzz(
         first: Stop at the first failure.
         setup: Called in each worker as it starts.
         progress: Called with the campaign after each graph and each finding.
+        features: What else graphs may have: "all", or any of updates, sorts, control, narrow,
+            lengths, gradients, choices, fast_math and bad_indices. The default is all, but none
+            with `ops`, `dtypes`, `passes` or `against`.
+        fast: Stop before numba. The graphs are smaller, and the evaluator runs their kernels.
+        numpy: Test tracing instead, on random NumPy programs, against NumPy itself.
+        jit: With `numpy`, also compile each program, and check every level.
     """
     for name, number, least in (("graphs", graphs, 1), ("seed", seed, 0), ("workers", workers, 1)):
         if (type(number) is not int or number < least) and (name, number) != ("workers", None):
@@ -83,36 +93,59 @@ def fuzz(
         raise InputError(f"a pass is a function from a graph to a graph, not {strays[0]!r}")
     if functions and against:
         raise InputError("a campaign tests either passes or another system, not both")
-    subject = Subject(functions, find_target(against) if against else None, own_ops(), setup)
-    names, types = choose(_listed(ops), _listed(dtypes))
+    narrowed = {"ops": _listed(ops), "dtypes": _listed(dtypes), "passes": functions}
+    given = [name for name, x in {**narrowed, "against": against}.items() if x]
+    if numpy and (unused := [*given, *["features"] * bool(features), *["fast"] * fast]):
+        raise InputError(f"a campaign on NumPy programs takes no {unused[0]}")
+    if jit and not numpy:
+        raise InputError(
+            "jit goes with numpy: a campaign on graphs compiles them unless it is fast"
+        )
+    if fast and (functions or against):
+        raise InputError("fast is for the whole compiler: with passes or against, numba never runs")
+    target = find_target(against) if against else None
+    subject = Subject(functions, target, own_ops(), setup, fast)
+    names, types = choose(narrowed["ops"], narrowed["dtypes"])
+    asked = _listed(features) if features is not None else [] if given else [EVERY_FEATURE]
+    drawn, steers = known_features(asked), bool(subject.own_passes)
     recipe = seed, names, [dtype.name for dtype in types]
+    record = Record(folder, (*recipe, drawn, steers, fast, numpy, jit), subject)
+    campaign = record.resume(seed, graphs)
+    if not campaign.resumed and features is None and not (fast or numpy):
+        plain = Record(folder, recipe, subject)  # as the first release ran it, on plain graphs
+        if (earlier := plain.resume(seed, graphs)).resumed:
+            record, campaign, drawn, steers = plain, earlier, [], False
+    campaign.unit, campaign.is_aimed = "programs" if numpy else "graphs", bool(subject.own_passes)
     job = worker.Job(uuid.uuid4().hex, worker.pack(subject), timeout)
-    record = Record(folder, recipe, subject)
-    campaign, tell = record.resume(seed, graphs), progress or (lambda campaign: None)
-    started, finished = time.monotonic(), False
+    trials = Scripts(job, seed, jit) if numpy else Graphs(subject, job, *recipe, drawn)
+    tell, finished = progress or (lambda campaign: None), False
+    deadline = time.monotonic() + (math.inf if seconds is None else seconds)
     try:
         with _executor(job, workers, scheduler) as (submit, ahead):
+            if steers and isinstance(trials, Graphs):
+                alphabet = Alphabet(*widened(names, types, drawn))
+                found = steering.search(job, subject, alphabet, seed, submit)
+                trials, campaign.searched = replace(trials, found=found), found.tries
             pending: deque[Any] = deque()
             while campaign.graphs < graphs and not (first and campaign.failures):
-                for n in range(
-                    campaign.graphs + len(pending), min(campaign.graphs + ahead, graphs)
-                ):
-                    pending.append(submit(_try, job, recipe, n))
-                symptom, covered = pending.popleft().result()
-                campaign.failures.update({campaign.graphs: symptom} if symptom else {})
-                campaign.coverage.update(covered)
-                campaign.graphs += 1
+                last = min(campaign.graphs + ahead, graphs)
+                pending += map(
+                    submit, map(trials.task, range(campaign.graphs + len(pending), last))
+                )
+                campaign.add(*pending.popleft().result())
                 record.save(campaign, every=SAVE_SECONDS)
                 tell(campaign)
-                if seconds is not None and time.monotonic() - started > seconds:
+                if time.monotonic() > deadline:
                     break
         record.save(campaign)
-        for finding in _findings(job, recipe, campaign.failures):
-            if record.folder:
+        for finding in trials.findings(campaign.failures):
+            if record.folder and isinstance(finding, Finding):
                 finding = save_finding(finding, subject, record.folder, seed, timeout)
+            elif record.folder and isinstance(trials, Scripts):
+                finding = trials.save(finding, record.folder)
             campaign.findings.append(finding)
             tell(campaign)
-        finished = campaign.graphs == graphs or (first and not campaign.ok)
+        finished = campaign.graphs == graphs or (first and bool(campaign.failures))
     finally:
         worker.dismiss(job.name)
         record.save(campaign, finished=finished)
@@ -121,47 +154,6 @@ def fuzz(
 
 def _listed(given: Any) -> list[Any]:
     return [given] if isinstance(given, str) or callable(given) else list(given or ())
-
-
-def _case(subject: Subject | None, recipe: Any, n: int) -> Case:
-    seed, ops, dtypes = recipe
-    return generate(f"{seed}/{n}", ops, dtypes)
-
-
-def _try(job: worker.Job, recipe: Any, n: int) -> tuple[str, Counter[str]]:
-    try:
-        case = worker.call(replace(job, timeout=worker.START_SECONDS), _case, recipe, n)
-    except worker.Lost as lost:
-        raise RefcompError(f"graph {n} could not be made: {lost.args[1]}") from None
-    report, covered = attempt(job, case, False)
-    return _symptom(report), covered
-
-
-def _symptom(report: Report) -> str:
-    """What must stay the same while a case shrinks: the stage, and any exception's place."""
-    raised = re.match(r"\w+ at \S+:\d+", report.difference.problem if report.difference else "")
-    return f"{report.stage}: {raised[0]}" if raised else report.stage or ""
-
-
-def _findings(job: worker.Job, recipe: Any, failures: dict[int, str]) -> Iterator[Finding]:
-    """A failure joins a finding that has its symptom, and whose few ops it contains."""
-    left = {n: _case(None, recipe, n) for n in sorted(failures)}
-    while left:
-        n = next(iter(left))
-        symptom, case = failures[n], left.pop(n)
-
-        def fails(case: Case, symptom: str = symptom) -> bool:
-            return _symptom(attempt(job, case, False)[0]) == symptom
-
-        small = shrink(case, fails, MOST_TRIES.get(symptom, 200))
-        report = attempt(job, small, True)[0]
-        if report.ok:
-            note = Difference("it failed once, and not when it was tried again")
-            report = Report((), symptom.partition(":")[0], note, small.inputs)
-        needs = ops_in(small.graph)
-        alike = [m for m in left if failures[m] == symptom and needs <= ops_in(left[m].graph)]
-        left = {m: other for m, other in left.items() if m not in alike}
-        yield Finding(report, small, (n, *alike))
 
 
 @contextmanager
@@ -188,7 +180,10 @@ def _executor(
         raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from None
     with client:
         try:  # Dask gives a lost worker's tasks to the others
-            yield partial(client.submit, retries=3), max(256, 4 * sum(client.nthreads().values()))
+            yield (
+                partial(client.submit, retries=3, pure=False),
+                max(256, 4 * sum(client.nthreads().values())),
+            )
         finally:
             with suppress(Exception):
                 client.run(worker.dismiss, job.name, on_error="ignore")

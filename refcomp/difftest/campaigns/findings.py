@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 
 from refcomp.difftest.campaigns import worker
-from refcomp.difftest.campaigns.targets import find_function
+from refcomp.difftest.campaigns.standalone import standalone_script
+from refcomp.difftest.campaigns.targets import BUILT_IN, find_function
 from refcomp.difftest.campaigns.trial import Subject, own_ops, trial
 from refcomp.difftest.generating.case import Case
 from refcomp.difftest.judging.blame import Report
@@ -124,6 +125,8 @@ def save_finding(
         "ops": [_script(op.formula) or stored(op, f"op{n}") for n, op in enumerate(used)],
     }
     write_atomically(folder / "finding.json", json.dumps(document) + "\n")
+    for target in (name for name, function in BUILT_IN.items() if function is subject.against):
+        write_atomically(folder / "reproduce.py", standalone_script(target, case))
     write_atomically(folder / "report.txt", f"{finding}\n")
     write_atomically(folder / f"test_{name}.py", TEST)
     return replace(finding, folder=folder)

@@ -50,7 +50,25 @@ def tvm(model: Any, inputs: Mapping[str, Array]) -> Any:
     return [x.numpy() if hasattr(x, "numpy") else np.asarray(x) for x in each]
 
 
-BUILT_IN = {"onnxruntime": onnxruntime, "tvm": tvm}
+def openvino(model: Any, inputs: Mapping[str, Array]) -> Any:
+    """OpenVINO on the CPU, held to float32 where it would choose bfloat16.
+
+    It computes 64-bit types in 32 bits, so models that hold one are refused, as are those that it
+    cannot read or has no kernel for.
+    """
+    core = require_extra("openvino", "openvino").Core()
+    if any(x.dtype.itemsize == 8 and x.dtype != "int64" for x in inputs.values()):
+        raise Unsupported("OpenVINO has no 64-bit arithmetic on the CPU")
+    try:
+        read = core.read_model(model.SerializeToString())
+        options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+        compiled = core.compile_model(read, "CPU", options)
+    except RuntimeError as error:
+        raise Unsupported(str(error)) from None
+    return [np.array(x) for x in compiled(list(inputs.values())).to_tuple()]
+
+
+BUILT_IN = {"onnxruntime": onnxruntime, "openvino": openvino, "tvm": tvm}
 
 
 def find_function(spec: str) -> Callable[..., Any]:
@@ -76,5 +94,6 @@ def find_target(target: str | Target) -> Target:
         require_extra(target, target)
         return BUILT_IN[target]
     if ":" not in str(target):
-        raise InputError(f"no target is named {target!r}: use onnxruntime, tvm or MODULE:FUNCTION")
+        known = ", ".join(BUILT_IN)
+        raise InputError(f"no target is named {target!r}: use {known} or MODULE:FUNCTION")
     return find_function(target)

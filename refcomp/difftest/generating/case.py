@@ -11,10 +11,12 @@ import random
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from refcomp.difftest.generating.tuned import random_choices
 from refcomp.ir import Graph, Value
 from refcomp.ir.errors import ScheduleError
 from refcomp.ir.types import Array
@@ -25,6 +27,7 @@ from refcomp.streams import SCHEDULERS
 VERBS = {"split": 5, "reorder": 3, "fuse": 2, "parallel": 3, "vectorize": 4, "unroll": 1}
 VERBS |= {"accumulate": 2, "rfactor": 2, "pack": 2, "compute_at": 3, "prefetch": 1}
 FACTORS = (1, 2, 2, 3, 4, 4, 5, 8, 8, 16)
+AS_THEY_ARE = ("fuse", "streams", "scheduler", "parallel", "fast_math")
 MOST_UNROLLED = 4  # copies; more would only spend compile time
 
 
@@ -43,9 +46,7 @@ class Case:
     def options(self) -> dict[str, Any]:
         """The settings as options of `compile`. They say nothing of the machine that runs them."""
         given = self.settings
-        options = {
-            key: given[key] for key in ("fuse", "streams", "scheduler", "parallel") if key in given
-        }
+        options = {key: given[key] for key in AS_THEY_ARE if key in given}
         options["threads"] = given.get("threads", 1)
         options["target"] = Target(**given.get("target", {}))
         layout = given.get("layout", "cost")
@@ -62,7 +63,11 @@ class Case:
             start = default_schedule(nest, target) if given.get("after_default") else nest
             return apply_steps(start, given["steps"])
 
-        return options | ({"stages": {"schedule": schedule}} if "steps" in given else {})
+        if "steps" in given:
+            options["stages"] = {"schedule": schedule}
+        elif "choices" in given:
+            options["stages"] = {"schedule": partial(random_choices, seed=given["choices"])}
+        return options
 
 
 def random_settings(graph: Graph, rng: random.Random) -> dict[str, Any]:

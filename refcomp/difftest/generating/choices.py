@@ -20,6 +20,11 @@ NEUTRAL = {"add": (0,), "subtract": (0,), "multiply": (0, 1), "divide": (1, 2, 3
 Made = tuple[list[Value], dict[str, Any]]
 
 
+def rest_of(d: Draft, op: str, x: Value) -> Made:
+    """All the operands and the attributes of a node that reads `x`."""
+    return RULES.get(op, RULES[OPS[op].family])(d, op, x)
+
+
 def _elementwise(d: Draft, op: str, x: Value) -> Made:
     if op == "cast":
         return [x], {"dtype": d.dtype().name}

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from refcomp.difftest.arrays import edges, ordinary, with_edges
+from refcomp.difftest.judging.verdict import live_part
 from refcomp.interpreter import evaluate
-from refcomp.ir import OPS, Builder, Value, lookup
+from refcomp.ir import OPS, Builder, Graph, Value, lookup
 from refcomp.ir.errors import GraphError
 from refcomp.ir.types import Array, DType, Shape, inverse, kind
 
@@ -37,6 +39,7 @@ class Draft:
         self.room = rng.choices([600, 6000, 100_000], [76, 14, 10])[0]  # elements in one value
         self.edge_share = rng.choice([0, 0, 0.01, 0.05, 0.3])
         self.empty = rng.random() < 0.05
+        self.favourite_numbers: Sequence[float] = NUMBERS
         self.depth = 0  # of a body: how many loops and branches lie around it
 
     def add(self, op: str, *operands: Value, **attrs: Any) -> Value:
@@ -47,6 +50,19 @@ class Draft:
             raise TooLarge
         self.data[value] = evaluate(node, [self.data[operand] for operand in operands])
         return value
+
+    def keep(self, value: Value, operands: Sequence[Value] = ()) -> Value:
+        """Make a node's result part of the graph, and offer it and its operands to later nodes."""
+        self.made.append(value)
+        self.pool += [v for v in (*operands, value) if v.data is None and v not in self.pool]
+        return value
+
+    def graph(self, outputs: Sequence[Value]) -> Graph:
+        """The nodes and the inputs that these outputs need."""
+        names = [f"out{n}" for n in range(len(outputs))]
+        graph = live_part(self.builder.build(*outputs, names=names))
+        inputs = tuple(v for v in graph.inputs if graph.users[v] or v in outputs)
+        return replace(graph, inputs=inputs, orders={v.name: graph.order(v) for v in inputs})
 
     def operand(self, op: str) -> Value:
         """Usually the latest value, so that the graph is deep."""
@@ -107,7 +123,7 @@ class Draft:
         return value
 
     def number(self, dtype: DType) -> Value:
-        choices = edges(dtype) if self.rng.random() < 0.15 else np.array(NUMBERS)
+        choices = edges(dtype) if self.rng.random() < 0.15 else np.array(self.favourite_numbers)
         chosen = choices[self.rng.randrange(len(choices))]
         return self.given(np.array(abs(chosen) if dtype.kind == "u" else chosen).astype(dtype), 0.9)
 

@@ -15,9 +15,10 @@ import numpy as np
 
 from refcomp.difftest.generating.bodies import add_control
 from refcomp.difftest.generating.case import Case, random_settings, random_writes
-from refcomp.difftest.generating.choices import RULES
+from refcomp.difftest.generating.choices import rest_of
 from refcomp.difftest.generating.draft import Draft, TooLarge
-from refcomp.difftest.judging.verdict import live_part
+from refcomp.difftest.generating.features import settings_for, some_features, widened
+from refcomp.difftest.generating.motifs import add_motif
 from refcomp.ir import OPS, lookup
 from refcomp.ir.bodies import is_control
 from refcomp.ir.errors import GraphError, InputError, RefcompError
@@ -27,6 +28,7 @@ from refcomp.ops.control import PROJECT
 FAMILIES = {"elementwise": 38, "view": 20, "reduce": 12, "contraction": 14, "composite": 7}
 FAMILIES |= {"join": 6, "window": 7, "gather": 4, "scan": 2, "update": 20, "sort": 4, "control": 14}
 EVERY_OP = "all"
+SMALL_ROOM = 150
 FAVOURITES = {"add": 8, "multiply": 8, "subtract": 5, "divide": 5, "cast": 8, "where": 4, "sum": 3}
 FAVOURITES |= {"maximum": 3, "negative": 3, "power": 3, "exp": 2, "log": 2, "transpose": 2}
 FAVOURITES |= {"slice": 3, "reshape": 2}
@@ -35,17 +37,28 @@ PARTNERS |= {"multiply": "add", "add": "subtract", "divide": "multiply", "sqrt":
 
 
 def generate(
-    seed: int | str, ops: Iterable[str] | None = None, dtypes: Iterable[Any] | None = None
+    seed: int | str,
+    ops: Iterable[str] | None = None,
+    dtypes: Iterable[Any] | None = None,
+    *,
+    features: Iterable[str] = (),
+    small: bool = False,
 ) -> Case:
-    """A random graph, with inputs and settings. The same seed always gives the same case."""
-    rng = random.Random(seed)
-    names, types = choose(ops, dtypes)
+    """A random graph, with inputs and settings. The same seed always gives the same case.
+
+    It may have any of the `features` that `fuzz` lists. A `small` one suits the nest evaluator.
+    """
+    rng, drawn = random.Random(seed), some_features(features, random.Random(f"{seed}/features"))
+    names, types = widened(*choose(ops, dtypes), drawn)
     for _ in range(100):
         draft = Draft(rng, names, types)
-        for _ in range(rng.choice([1, 2, 2, 3, 3, 4, 4, 5, 6, 9])):
-            any(_grow(draft) for _ in range(10))
+        draft.room = SMALL_ROOM if small else draft.room
+        add_motif(draft, drawn)
+        for _ in range(rng.choice([1, 2, 2, 3, 3, 4, 4, 5, 6, 9]) // (1 + len(draft.made) // 2)):
+            any(grow(draft) for _ in range(10))
         if draft.made:
-            return _finish(draft)
+            case = _finish(draft)
+            return replace(case, settings={**case.settings, **settings_for(drawn, rng)})
     raise InputError(f"no graph can be made of {', '.join(names)} in {', '.join(map(str, types))}")
 
 
@@ -73,7 +86,7 @@ def choose(
     return names, types
 
 
-def _grow(d: Draft) -> bool:
+def grow(d: Draft) -> bool:
     """Try to add a node. Whatever a failed try leaves behind is dead code."""
     rng, last = d.rng, d.builder.producer(d.made[-1]) if d.made else None
     families = [OPS[name].family for name in d.ops]
@@ -88,19 +101,18 @@ def _grow(d: Draft) -> bool:
         return False
     try:
         if OPS[op].family == "control":
-            add_control(d, op, _grow)
+            add_control(d, op, grow)
             return True
         twin = last is not None and 0.19 < again < 0.25
         x = last.operands[op == "where"] if last and twin else d.operand(op)
-        operands, attrs = RULES.get(op, RULES[OPS[op].family])(d, op, x)
+        operands, attrs = rest_of(d, op, x)
         value = d.add(op, *operands, **attrs)
     except (RefcompError, TooLarge):
         return False
     if np.isfinite(d.data[value]).sum() < 0.6 * value.size and rng.random() < 0.98:
         return False
     d.twins += [d.made[-1], value] if twin else []
-    d.made.append(value)
-    d.pool += [v for v in (*operands, value) if v.data is None and v not in d.pool]
+    d.keep(value, operands)
     return True
 
 
@@ -113,12 +125,9 @@ def _finish(d: Draft) -> Case:
     extra = d.rng.choice(d.pool)  # drawn even if unused, so that a seed keeps its graph
     if d.rng.random() < 0.05:
         outputs.append(extra)
-    names = [f"out{n}" for n in range(len(outputs))]
-    graph = live_part(d.builder.build(*outputs, names=names))
-    inputs = tuple(v for v in graph.inputs if graph.users[v] or v in outputs)
-    graph = replace(graph, inputs=inputs, orders={v.name: graph.order(v) for v in inputs})
+    graph = d.graph(outputs)
     settings = random_settings(graph, d.rng)
     if any(OPS[name].since > 1 for name in d.ops) and d.rng.random() < 0.4:
         seed = d.rng.randrange(1000)
         settings |= {"writes": seed} if random_writes(graph, seed) else {}
-    return Case(graph, [d.data[v] for v in inputs], settings)
+    return Case(graph, [d.data[v] for v in graph.inputs], settings)

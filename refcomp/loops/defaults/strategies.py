@@ -205,6 +205,7 @@ def in_partial_totals(scheduler: Scheduler, loops: Loops, choices: MemoryBoundCh
     size = max(size, ceil_div(LEAST_TERMS_IN_A_PIECE, scheduler.extent(*loops.reducing[1:])))
     if size > width and choices.vector.value == loop:
         size = round_up(size, width)
+    size = min(size, ceil_div(terms, 2))
     if scheduler.is_dynamic(loop):  # the pieces take turns, so that each has a share at any length
         turn = ceil_div(TERMS_IN_A_TURN, scheduler.extent(*loops.reducing[1:]))
         (turns,), _ = scheduler.split(loop, min(turn, size))

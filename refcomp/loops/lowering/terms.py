@@ -77,8 +77,11 @@ def _conv(body: Body, node: Node, index: Position, loop: NewLoop) -> list[str]:
     (x, w), (image, filter_, *space) = node.operands, index
     channel = loop("kc", w.shape[1])
     cell, covered = _slide(node, space, w.shape[2:], loop)
-    group = filter_ // (w.shape[0] // node.attrs["groups"])
-    pixel = body.element(x, (image, group * w.shape[1] + channel, *covered))
+    groups, source = node.attrs["groups"], channel
+    if groups > 1:
+        group = filter_ // (w.shape[0] // groups)
+        source = group * w.shape[1] + channel
+    pixel = body.element(x, (image, source, *covered))
     return [pixel, body.element(w, (filter_, channel, *cell))]
 
 

@@ -35,6 +35,7 @@ from refcomp.tracing.tracer import Tracer
 
 CHANNELS_LAST = (0, 2, 3, 1)
 # In the time of one multiply-add:
+MOST_GROWTH = 1 << 16  # of a number, through the transforms
 WEIGHT_COST = 6  # to bring a weight from memory
 TRANSFORM_COST = 12  # to make, store and load again a transformed element
 
@@ -67,8 +68,11 @@ TRANSFORMS = {2: _transform([0, 1, -1]), 4: _transform([0, 1, -1, 2, -2])}
 
 def error_bound(x: Array, w: Array) -> float:
     """How far a result may be from the direct convolution's. It is measured, not proved."""
-    largest_filter = np.abs(w).sum((1, 2, 3), np.float64).max()
-    return float(128 * np.finfo(x.dtype).eps * np.abs(x).max() * largest_filter)
+    info, pixel = np.finfo(x.dtype), float(np.abs(x).max())
+    largest_filter = float(np.abs(w).sum((1, 2, 3), np.float64).max())
+    if max(pixel, 1) * max(largest_filter, 1) > float(info.max) / MOST_GROWTH:
+        return np.inf  # a transform may overflow
+    return 128 * float(info.eps) * pixel * largest_filter
 
 
 def winograd(graph: Graph) -> Graph:

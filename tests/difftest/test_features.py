@@ -1,0 +1,64 @@
+"""Each feature reaches the part of the compiler that it is for, and only when it is asked for."""
+
+from collections import Counter
+
+import pytest
+
+import refcomp as rc
+from refcomp.codegen import kernels
+from refcomp.difftest import generate
+from refcomp.difftest.campaigns.trial import Subject, trial
+from refcomp.difftest.generating.variants import with_bad_index
+from tests.difftest import subjects
+from tests.difftest.faults import FAULTS
+
+
+@pytest.mark.parametrize(
+    ("feature", "sign"),
+    [
+        ("updates", "plan writes"),
+        ("sorts", "op array.argsort"),
+        ("control", "plan loops"),
+        ("narrow", "dtype bfloat16"),
+        ("lengths", "feature lengths"),
+        ("gradients", "feature gradients"),
+        ("choices", "setting choices"),
+        ("fast_math", "feature winograd"),
+    ],
+)
+def test_in_the_fast_mode(feature, sign, monkeypatch):
+    monkeypatch.delattr(kernels.Function, "compile")  # so it cannot be reached
+    covered = Counter()
+    for seed in range(100):
+        case = generate(seed, features=[feature], small=True)
+        report, more = trial(Subject(fast=True), case, True)
+        assert report.ok, str(report)
+        covered += more
+        if covered[sign] >= 2:
+            break
+    assert covered[sign] >= 2
+
+
+def test_the_fast_mode_blames_a_schedule():
+    fault = FAULTS["split_drops_the_tail"]
+    campaign = rc.fuzz(200, fast=True, first=True, setup=fault.plant, workers=1)
+    assert [finding.stage for finding in campaign.findings] == ["schedule"]
+
+
+def test_a_bad_index_raises_on_both_paths():
+    cases = (generate(seed, ["take", "array.scatter"], ["int32"], small=True) for seed in range(99))
+    spoilt = [bad for case in cases if (bad := with_bad_index(case, 0))]
+    assert len(spoilt) > 20
+    for case in spoilt[:3]:
+        for run in (lambda *x, g=case.graph: rc.interpret(g, *x), rc.compile(case.graph)):
+            with pytest.raises(rc.OutOfRange):
+                run(*case.inputs)
+
+
+def test_a_pass_meets_features_only_on_request(monkeypatch):
+    monkeypatch.setattr(rc.difftest.campaigns.steering, "MOST_TRIES", 1)
+    for features, expected in ((None, False), (["control", "lengths"], True)):
+        campaign = rc.fuzz(60, passes=subjects.swap_addition, features=features, workers=1)
+        assert not campaign.failures, str(campaign)
+        assert any(op.startswith("control.") for op in campaign.covered("op")) == expected
+        assert bool(campaign.coverage["feature lengths"]) == expected
