@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -40,7 +40,8 @@ def tune(
     picture = plot or Path(f"{file}.svg")
     with protecting([file, picture], models.named_files([model], inputs, plugins)):
         opened = models.open_model(model, inputs, plugins, lengths)
-    options = {"threads": threads, "layout": layout, "fuse": fuse, "fast_math": fast_math}
+    options: dict[str, Any] = {"threads": threads, "layout": layout, "fuse": fuse}
+    options["fast_math"] = fast_math
     started = False
 
     def draw(outcome: Outcome) -> None:

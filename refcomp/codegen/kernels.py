@@ -30,7 +30,7 @@ class Function:
         with global_compiler_lock:  # numba's own, which a fork waits for
             if not cache.load_kernel(self.key):
                 cache.add_kernel(self.key, assemble(self.job()))
-            return cache.load_kernel(self.key)
+            return int(cache.load_kernel(self.key))
 
     @global_compiler_lock
     def job(self) -> Job:

@@ -59,7 +59,7 @@ def finfo(dtype: DType) -> np.finfo[Any]:
 def as_dtype(dtype: DTypeLike) -> DType:
     """The native-endian dtype that `dtype` names, or a refusal."""
     if isinstance(dtype, str) and dtype == "bfloat16":
-        return np.dtype(_ml_dtypes().bfloat16)
+        _ml_dtypes()
     try:
         found = np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError):

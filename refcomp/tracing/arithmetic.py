@@ -256,8 +256,8 @@ def _astype(
 
 @implements(np.round, np.around, "round")
 def _round(a: Any, decimals: int = 0) -> Any:
-    if not is_float(a.dtype) and decimals >= 0:
-        return a.copy()
+    if a.dtype.kind in "iu" and decimals >= 0:
+        return a.copy()[()]
     if decimals == 0:
         return np.rint(a)
     scale = 10.0 ** abs(decimals)
@@ -269,9 +269,10 @@ def _nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
     if not copy and not x.is_scalar:
-        return write_into(x, _nan_to_num(x, True, nan, posinf, neginf))
+        write_into(x, _nan_to_num(x, True, nan, posinf, neginf))
+        return x if x.ndim else x[()]
     if not is_float(x.dtype):
-        return x.copy()
+        return x.copy()[()]
     largest = finfo(x.dtype).max
     fills = [nan, largest if posinf is None else posinf, -largest if neginf is None else neginf]
     return _select([x != x, x == np.inf, x == -np.inf], [cast(f, x.dtype) for f in fills], x)

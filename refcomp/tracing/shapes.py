@@ -73,8 +73,8 @@ def _ones_like(a: Tracer, dtype: Any = None, *, shape: Any = None) -> Any:
 
 @implements(np.concatenate)
 def _concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Tracer:
-    parts = [lift(part).ravel() if axis is None else lift(part) for part in arrays]
-    parts = promote(*parts) if dtype is None else [cast(part, dtype) for part in parts]
+    parts = promote(*arrays) if dtype is None else [cast(lift(part), dtype) for part in arrays]
+    parts = [part.as_array().ravel() for part in parts] if axis is None else parts
     return emit("concatenate", *parts, axis=normalize_axis_index(axis or 0, parts[0].ndim))
 
 

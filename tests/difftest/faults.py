@@ -145,7 +145,7 @@ FAULTS = {
         "tracing", "tracing.writes", 'if name == "subtract" else', "if False else", "subtract.at"),
     "a_view_is_never_assigned": Fault(
         "tracing", "tracing.writes", "new.region == region and", "new.shape == region.shape and",
-        "] .?= "),
+        "] .?= |copyto|out=|put"),
     "a_reshape_is_always_a_view": Fault(
         "tracing", "tracing.memory", "runs[-1][1] == extent * stride", "True"),
     "variance_ignores_ddof": Fault(
@@ -209,6 +209,7 @@ def _hunt(name, arguments):
     before = os.times()
     fault = importlib.import_module("tests.difftest.faults").FAULTS[name]
     options = {"workers": arguments.workers, "seconds": arguments.seconds, "first": True}
+    options["features"] = arguments.features
     options["numpy"] = fault.stage == "tracing"
     timeout = max(120, arguments.seconds)
     campaign = rc.fuzz(1_000_000, arguments.seed, setup=fault.plant, timeout=timeout, **options)
@@ -221,6 +222,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int)
     parser.add_argument("--seconds", type=float, default=120)
+    parser.add_argument("--with", dest="features", help="draw only this feature")
     parser.add_argument("--save", action="store_true")
     arguments = parser.parse_args()
     names, sizes, blamed = arguments.names or list(FAULTS), [], 0

@@ -67,3 +67,20 @@ def test_a_finding_shrinks_to_a_few_lines_and_has_a_test(tmp_path):
             scope["test_finding"]()
     finally:
         undo()
+
+
+@pytest.mark.parametrize(
+    ("argument", "body"),
+    [
+        ("np.ones(2, 'f')", ["t0 = np.concatenate([a, 0], None)"]),
+        ("np.ones(2, 'f')", ["t0 = np.divmod.outer(a, a)[1]"]),
+        ("np.ones(2, bool)", ["t0 = np.round(a)"]),
+        ("np.array(6)", ["t0 = a.round(2)", "t1 = t0", "t1 += 1"]),
+        ("np.array(6)", ["t0 = np.nan_to_num(a)", "t1 = t0", "t1 += 1"]),
+        ("np.array(6.0)", ["t0 = np.nan_to_num(a, copy=False)", "a += 1"]),
+        ("np.array(np.nan)", ["t0 = np.geomspace(a, 1, 3)"]),
+    ],
+)
+def test_what_campaigns_have_found(argument, body):
+    report, covered = try_script(Script((f"a = {argument}",), tuple(body)))
+    assert report.ok and not covered["refused"], str(report)

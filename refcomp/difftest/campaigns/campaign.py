@@ -19,7 +19,6 @@ from functools import partial
 from typing import Any
 
 from refcomp.difftest.campaigns import steering, worker
-from refcomp.difftest.campaigns.findings import Finding, save_finding
 from refcomp.difftest.campaigns.graphs import MOST_TRIES as MOST_TRIES
 from refcomp.difftest.campaigns.graphs import Graphs
 from refcomp.difftest.campaigns.progress import Campaign, Record
@@ -139,11 +138,8 @@ def fuzz(
                     break
         record.save(campaign)
         for finding in trials.findings(campaign.failures):
-            if record.folder and isinstance(finding, Finding):
-                finding = save_finding(finding, subject, record.folder, seed, timeout)
-            elif record.folder and isinstance(trials, Scripts):
-                finding = trials.save(finding, record.folder)
-            campaign.findings.append(finding)
+            folder = record.folder
+            campaign.findings.append(trials.save(finding, folder) if folder else finding)
             tell(campaign)
         finished = campaign.graphs == graphs or (first and bool(campaign.failures))
     finally:

@@ -8,10 +8,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from refcomp.difftest.campaigns import steering, worker
-from refcomp.difftest.campaigns.findings import Finding, attempt
+from refcomp.difftest.campaigns.findings import Finding, attempt, save_finding
 from refcomp.difftest.campaigns.trial import Subject, ops_in
 from refcomp.difftest.generating.case import Case
 from refcomp.difftest.generating.features import settings_for, some_features
@@ -44,7 +45,7 @@ class Graphs:
         seed = f"{self.seed}/{n}"
         if self.found and (genome := self.found.genome(self.seed, n)):
             return partial(_steered, genome, self.found.alphabet, self.features, seed)
-        options = {"features": self.features, "small": self.subject.fast}
+        options: dict[str, Any] = {"features": self.features, "small": self.subject.fast}
         return partial(generate, seed, self.ops, self.dtypes, **options)
 
     def findings(self, failures: Mapping[int, str]) -> Iterator[Finding]:
@@ -62,6 +63,9 @@ class Graphs:
             alike = [m for m in left if failures[m] == symptom and has_its_cause(left[m])]
             left = {m: other for m, other in left.items() if m not in alike}
             yield Finding(report, small, (n, *alike))
+
+    def save(self, finding: Any, parent: Path) -> Finding:
+        return save_finding(finding, self.subject, parent, self.seed, self.job.timeout)
 
     def _shrunk(self, case: Case, symptom: str) -> Case:
         def fails(case: Case) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from refcomp.difftest.campaigns import worker
 from refcomp.difftest.campaigns.graphs import symptom_of
@@ -69,10 +70,18 @@ class Scripts:
         return partial(self._try, n)
 
     def _try(self, n: int) -> tuple[str, Counter[str]]:
-        report, covered = self._attempt(f"{self.seed}/{n}")
+        try:
+            script = self._script(n)
+        except worker.Lost:  # no line of refcomp has run
+            return "", Counter(["crashed NumPy"])
+        report, covered = self._attempt(script)
         return _symptom(report), covered
 
-    def _attempt(self, script: Script | str) -> tuple[Report, Counter[str]]:
+    def _script(self, n: int) -> Script:
+        script: Script = worker.call(self.job, _written, f"{self.seed}/{n}")
+        return script
+
+    def _attempt(self, script: Script) -> tuple[Report, Counter[str]]:
         try:
             return worker.call(self.job, _trial, script, self.jit)  # type: ignore[no-any-return]
         except worker.Lost as lost:
@@ -82,14 +91,19 @@ class Scripts:
         """The first failure of each symptom is shrunk."""
         for symptom in dict.fromkeys(failures[n] for n in sorted(failures)):
             numbers = tuple(n for n in sorted(failures) if failures[n] == symptom)
-            script = self._shrunk(write_script(f"{self.seed}/{numbers[0]}"), symptom)
+            script = self._shrunk(self._script(numbers[0]), symptom)
             yield ScriptFinding(self._attempt(script)[0], script, numbers)
 
     def _shrunk(self, script: Script, symptom: str) -> Script:
         tried, most = {script}, 8 if symptom in ("crash", "hang") else MOST_TRIES
 
         def still_fails(candidate: Script) -> bool:
-            if candidate in tried or len(tried) > most or not in_numpy(candidate):
+            if candidate in tried or len(tried) > most:
+                return False
+            try:
+                if not worker.call(self.job, _is_valid, candidate):
+                    return False
+            except worker.Lost:
                 return False
             tried.add(candidate)
             return _symptom(self._attempt(candidate)[0]) == symptom
@@ -98,7 +112,7 @@ class Scripts:
             script = found
         return script
 
-    def save(self, finding: ScriptFinding, parent: Path) -> ScriptFinding:
+    def save(self, finding: Any, parent: Path) -> ScriptFinding:
         name, script = f"numpy_seed_{self.seed}_program_{finding.graphs[0]}", finding.script
         setup, body = (
             "\n".join(f"        {line!r}," for line in lines)
@@ -108,11 +122,22 @@ class Scripts:
         (folder := parent / name).mkdir(exist_ok=True)
         write_atomically(folder / "report.txt", f"{finding}\n")
         write_atomically(folder / f"test_{name}.py", test)
-        return replace(finding, folder=folder)
+        return ScriptFinding(finding.report, script, finding.graphs, folder)
 
 
-def _trial(subject: Subject, script: Script | str, jit: bool) -> tuple[Report, Counter[str]]:
-    return try_script(write_script(script) if isinstance(script, str) else script, jit)
+# These run in a worker, since some calls crash NumPy itself.
+
+
+def _written(subject: Subject, seed: str) -> Script:
+    return write_script(seed)
+
+
+def _is_valid(subject: Subject, script: Script) -> bool:
+    return bool(in_numpy(script))
+
+
+def _trial(subject: Subject, script: Script, jit: bool) -> tuple[Report, Counter[str]]:
+    return try_script(script, jit)
 
 
 def _symptom(report: Report) -> str:

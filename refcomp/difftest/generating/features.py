@@ -15,6 +15,7 @@ import numpy as np
 from refcomp.ir import OPS
 from refcomp.ir.errors import InputError
 from refcomp.ir.types import DType, as_dtype
+from refcomp.ops.control import PROJECT
 
 EVERY_FEATURE = "all"
 CHANCES = {
@@ -50,7 +51,7 @@ def widened(
     ops: list[str], dtypes: list[DType], features: Collection[str]
 ) -> tuple[list[str], list[DType]]:
     families = {FAMILY_OF.get(name) for name in features}
-    more = [op.name for op in OPS.values() if op.family in families and op.example]
+    more = [op.name for op in OPS.values() if op.family in families and op.name != PROJECT]
     if "narrow" in features:  # they take float32's place, or few graphs would have any
         narrow = [as_dtype("float16"), as_dtype("bfloat16")] * 4
         dtypes = [*narrow, *(dtype for dtype in dtypes if dtype != np.float32)]

@@ -19,7 +19,7 @@ import numpy as np
 from refcomp.difftest.judging.blame import check
 from refcomp.difftest.judging.report import Report
 from refcomp.difftest.judging.verdict import Difference, failure
-from refcomp.difftest.programs.script import Script, variables_in
+from refcomp.difftest.programs.script import Script, is_same, variables_in
 from refcomp.interpreter import run
 from refcomp.ir.errors import OutOfRange, RefcompError, TraceWarning
 from refcomp.runtime.writes import writable_arrays
@@ -75,7 +75,7 @@ def _first_difference(script: Script) -> Difference | None:
         for name in expected.keys() - rounded:
             if difference := _difference(name, expected[name], found[name], read):
                 return replace(difference, origin=line)
-        rounded |= {name for name, x in expected.items() if not _same(x, found[name])}
+        rounded |= {name for name, x in expected.items() if not is_same(x, found[name])}
         before = expected
     return None
 
@@ -108,16 +108,12 @@ def _traced(script: Script, jit: bool) -> Callable[..., Any]:
     return call
 
 
-def _same(a: Any, b: Any) -> bool:
-    return np.asarray(a).tobytes() == np.asarray(b).tobytes()
-
-
 def _difference(name: str, a: Any, b: Any, involved: list[Any]) -> Difference | None:
     expected, found = np.asarray(a), np.asarray(b)
     if (expected.dtype, expected.shape) != (found.dtype, found.shape):
         types = [f"{x.dtype}{list(x.shape)}" for x in (found, expected)]
         return Difference("its type is {}, and in NumPy {}".format(*types), name)
-    if _same(expected, found):
+    if is_same(expected, found):
         return None
     right = expected == found
     if expected.dtype.kind == "f":

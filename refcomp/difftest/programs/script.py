@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from types import CodeType, ModuleType
@@ -62,7 +63,7 @@ class Script:
     def run(self, function: Callable[..., Any] | None = None) -> dict[str, Any]:
         """Every variable at the end, arguments included. The default function is plain NumPy's."""
         arguments = self.arguments()
-        with np.errstate(all="ignore"):
+        with warnings.catch_warnings(action="ignore"):
             results = (function or self.function())(*(arguments[x] for x in self.parameters))
         return arguments | dict(zip(self.results, results, strict=True))
 
@@ -78,6 +79,10 @@ def compiled(source: str) -> CodeType:
 
 def variables_in(text: str) -> set[str]:
     return set(VARIABLE.findall(text))
+
+
+def is_same(a: Any, b: Any) -> bool:
+    return np.asarray(a).tobytes() == np.asarray(b).tobytes()
 
 
 def literal(array: Any) -> str:

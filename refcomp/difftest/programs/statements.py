@@ -56,7 +56,7 @@ WRITES = _lines("""
     $x.fill($scalar)
     np.{$binary($x, $y|$unary($x}, out=$out{||, casting='unsafe'})
     np.{$binary(np.copy($x), $apart|$unary(np.copy($x)}, out=$out, where=$mask)
-    np.{add|multiply|maximum}($x, $apart, out=$x, where=$mask)
+    np.{add|multiply|maximum}($x, {$apart|$scalar}, out=$x, where=$mask)
     np.{add|subtract|multiply|maximum|minimum|bitwise_xor|fmax}.at($x, $key, {$scalar|$part})
     np.{negative|absolute}.at($x, $ids)
     np.copyto($x, $y{|, where=$mask|, casting='unsafe'})

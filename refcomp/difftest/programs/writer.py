@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from refcomp.difftest.programs.script import Script, literal, variables_in
+from refcomp.difftest.programs.script import Script, is_same, literal
 from refcomp.difftest.programs.statements import MAKING, WEIGHTS, WRITES
 from refcomp.ir import OPS
 from refcomp.ir.types import DTYPE_NAMES
@@ -26,6 +26,7 @@ DTYPES = ["float32"] * 4 + ["float64", "int64"] * 3 + ["int32", "uint8", "bool"]
 DTYPES += ["int8", "int16", "uint16", "uint32", "uint64", "float16"]
 SCALARS = ["0", "1", "2", "3", "-1", "0.5", "2.0", "-1.5", "True", "False", "100", "300"]
 MOST_ELEMENTS = 300
+ASSIGNS_A_VARIABLE = re.compile(r"\] = ([abct]\d*\b.*)")
 WORDS = {
     "bool": ["True", "False"],
     "int": ["0", "1", "1", "2", "-1", "-2"],
@@ -88,20 +89,41 @@ def write_script(seed: int | str) -> Script:
         (patterns,) = rng.choices(*zip(*kinds, strict=True))
         pattern = rng.choice(patterns)
         for _ in range(6):
-            line = Holes(rng, variables).fill(pattern)
+            holes = Holes(rng, variables)
+            line = holes.fill(pattern)
             if patterns is not WRITES:
                 line = _as_assignment(f"t{len(script.results)}", line, variables, rng)
             longer = replace(script, body=(*script.body, line))
-            if line and (after := in_numpy(longer)):
+            if line and not _is_a_quirk(line, holes.array) and (after := in_numpy(longer)):
                 script, variables = longer, after
                 break
     return script
 
 
+def _is_a_quirk(line: str, x: Any) -> bool:
+    """Where what NumPy does is an accident, which tracing need not repeat."""
+    return (
+        (".at(" in line and x.dtype == "uint64")  # it may cast back from a negative float
+        or (bool(re.search("nan(quantile|percentile)", line)) and not x.size)  # it drops an axis
+        or ("apply_along_axis" in line and "out=" in line)
+    )
+
+
 def in_numpy(script: Script) -> dict[str, Any] | None:
     """Its variables. None if NumPy refuses it, leaves a value unspecified, or leaves our dtypes."""
+    # Along one axis, `x[::2] = x[:3]` may read elements that it has already written.
+    body = tuple(ASSIGNS_A_VARIABLE.sub(r"] = np.copy(\1)", line) for line in script.body)
+    found = _run(script)
+    if found and body != script.body:
+        careful = _run(replace(script, body=body))
+        if not careful or not all(is_same(x, careful[name]) for name, x in found.items()):
+            return None
+    return found
+
+
+def _run(script: Script) -> dict[str, Any] | None:
     with warnings.catch_warnings(action="error"):
-        warnings.filterwarnings("ignore", "(?!.* in cast)", RuntimeWarning)
+        warnings.filterwarnings("ignore", "(?!.* in (cast|reciprocal))", RuntimeWarning)
         try:
             arguments = script.arguments()
             results = script.function()(*(arguments[name] for name in script.parameters))
@@ -224,8 +246,7 @@ class Holes:
 
     def apart(self) -> str:
         """The same, but in memory of its own. Some of NumPy's writes go wrong on an overlap."""
-        other = self.y()
-        return f"np.copy({other})" if variables_in(other) - {"s"} else other
+        return f"np.copy({self.y()})"
 
     def part(self) -> str:
         """Something that broadcasts to what the last key selected."""
@@ -260,7 +281,7 @@ class Holes:
 
     def vector(self) -> str:
         name = self.choice([self.name, self.z()])
-        return name if np.ndim(self.arrays.get(name)) == 1 else f"{name}.ravel()[:5]"
+        return name if np.ndim(self.arrays.get(name, 0)) == 1 else f"{name}.ravel()[:5]"
 
     def matrix(self) -> str:
         return f"np.atleast_2d({self.name})"

@@ -125,8 +125,9 @@ def _rewritten(builder: Builder, node: Node, tile: int) -> Value:
 
     assert w.data is not None
     both_axes = np.kron(TRANSFORMS[tile].weights, TRANSFORMS[tile].weights)
-    weights = both_axes @ w.data.transpose(2, 3, 1, 0).reshape(9, -1)
-    weights = weights.astype(w.dtype).reshape(-1, w.shape[1], w.shape[0])
+    with np.errstate(all="ignore"):
+        weights = both_axes @ w.data.transpose(2, 3, 1, 0).reshape(9, -1)
+        weights = weights.astype(w.dtype).reshape(-1, w.shape[1], w.shape[0])
     release(w.data)
     with Recording(builder, node.origins).active() as recording:
         image = Tracer(recording, x).transpose(CHANNELS_LAST)

@@ -77,6 +77,6 @@ def _geomspace(
     sign = np.sign(first)
     points = sign * _logspace(np.log10(first * sign), np.log10(last * sign), num, endpoint)
     counts = np.arange(num).reshape(num, *[1] * (points.ndim - 1))
-    points = np.where((counts == num - 1) & endpoint, last, points)
+    points = np.where((counts == num - 1) & endpoint, last * sign * sign, points)
     points = np.where(counts == 0, first, points)
     return np.moveaxis(points if dtype is None else points.astype(dtype), 0, axis)
