@@ -100,7 +100,9 @@ def _as_columns(x: Tracer) -> Tracer:
 
 HANDLERS[np.dstack] = lambda tup: _concatenate([np.atleast_3d(lift(x)) for x in tup], 2)
 HANDLERS[np.column_stack] = lambda tup: _hstack([_as_columns(lift(x)) for x in tup])
-HANDLERS[np.append] = lambda arr, values, axis=None: _concatenate([arr, values], axis)
+HANDLERS[np.append] = lambda arr, values, axis=None: _concatenate(
+    [lift(arr), lift(values).as_array()], axis
+)
 HANDLERS[np.unstack] = lambda x, axis=0: tuple(np.moveaxis(x, axis, 0))
 
 

@@ -65,6 +65,8 @@ def _reshape(a: Tracer, *args: Any, order: str = "C", copy: Any = None, **kwargs
     if len(args) > 1:
         return _reshape(a, args[0], order=args[1], copy=copy)
     shape = reshaped_shape(a, *args, **kwargs)
+    if a.is_scalar and not shape:
+        return _reshaped(a, shape)[()]
     if _is_column_major(order):
         return _reshape(a.T, shape[::-1], copy=copy).T
     result = _reshaped(a, shape)

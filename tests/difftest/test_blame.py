@@ -89,7 +89,7 @@ def test_a_race_is_found_even_on_one_thread():
 
 def test_past_its_budget_blame_says_what_it_cannot_tell(monkeypatch, request):
     monkeypatch.setattr(levels, "MOST_EVALUATED", 0)
-    monkeypatch.setattr(blame, "MOST_PREVIEWED", 0)
+    monkeypatch.setattr(levels, "MOST_PREVIEWED", 0)
     request.addfinalizer(FAULTS["slice_ignores_its_start"].plant())
     report = rc.check(rc.trace(lambda x: x[1:], X))
     assert report.stage == "lower or codegen" and "too large to evaluate" in str(report)

@@ -74,6 +74,8 @@ def test_a_finding_shrinks_to_a_few_lines_and_has_a_test(tmp_path):
     [
         ("np.ones(2, 'f')", ["t0 = np.concatenate([a, 0], None)"]),
         ("np.ones(2, 'f')", ["t0 = np.divmod.outer(a, a)[1]"]),
+        ("np.ones(2, 'i')", ["t0 = np.append(a, 300)"]),
+        ("np.int64(3)", ["t0 = a.reshape(())", "t1 = t0", "t1 += 1"]),
         ("np.ones(2, bool)", ["t0 = np.round(a)"]),
         ("np.array(6)", ["t0 = a.round(2)", "t1 = t0", "t1 += 1"]),
         ("np.array(6)", ["t0 = np.nan_to_num(a)", "t1 = t0", "t1 += 1"]),
