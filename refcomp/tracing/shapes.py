@@ -78,6 +78,11 @@ def _concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Tra
     return emit("concatenate", *parts, axis=normalize_axis_index(axis or 0, parts[0].ndim))
 
 
+@implements(np.append)
+def _append(arr: Any, values: Any, axis: int | None = None) -> Tracer:
+    return _concatenate([lift(arr), lift(values).as_array()], axis)
+
+
 @implements(np.stack)
 def _stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Tracer:
     return _concatenate([np.expand_dims(lift(part), axis) for part in arrays], axis, dtype=dtype)
@@ -100,9 +105,6 @@ def _as_columns(x: Tracer) -> Tracer:
 
 HANDLERS[np.dstack] = lambda tup: _concatenate([np.atleast_3d(lift(x)) for x in tup], 2)
 HANDLERS[np.column_stack] = lambda tup: _hstack([_as_columns(lift(x)) for x in tup])
-HANDLERS[np.append] = lambda arr, values, axis=None: _concatenate(
-    [lift(arr), lift(values).as_array()], axis
-)
 HANDLERS[np.unstack] = lambda x, axis=0: tuple(np.moveaxis(x, axis, 0))
 
 
