@@ -22,7 +22,8 @@ def held_as(dtype: DType) -> DType:
 
 def cast_call(argument: str, source: DType, target: DType) -> str:
     """
-    >>> cast_call("x", NARROW_FLOATS["bfloat16"], DTYPES["float64"])
+    >>> from refcomp.ir.types import as_dtype
+    >>> cast_call("x", as_dtype("bfloat16"), DTYPES["float64"])
     'to_f64(from_bfloat16(x))'
     """
     if source.name in NARROW_FLOATS:

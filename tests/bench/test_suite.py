@@ -37,6 +37,7 @@ def test_the_ratio_is_against_the_fastest_peer():
     assert (found["peer"], found["ratio"], found["ratios"]["numpy"]) == ("torch", 2, 0.25)
 
 
+@pytest.mark.slow
 def test_a_contender_does_not_load_the_callers_script(tmp_path):
     script = """
         from refcomp.bench import suite, workloads

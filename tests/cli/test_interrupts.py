@@ -85,6 +85,7 @@ def assert_ends_cleanly(folder, function="f", moment="", after="refcomp", progra
         "refcomp.codegen.assembler:assemble",
     ],
 )
+@pytest.mark.slow
 def test_ctrl_c_in_a_cold_compile(tmp_path, moment):
     assert_ends_cleanly(tmp_path, moment=moment)
 
@@ -108,5 +109,6 @@ def test_a_library_user_keeps_their_own_ctrl_c():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+@pytest.mark.slow
 def test_in_an_endless_loop(tmp_path):
     assert_ends_cleanly(tmp_path, "endless", "refcomp.runtime.trips:walk", delay=0.2)

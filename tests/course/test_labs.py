@@ -37,6 +37,7 @@ def test_the_starter_scores_nothing(number, tmp_path):
 
 @pytest.mark.parametrize("seed", [0, pytest.param(20_260_913, marks=pytest.mark.extras)])
 @pytest.mark.parametrize("number", LABS)
+@pytest.mark.slow
 def test_the_solution_scores_everything(number, seed, tmp_path):
     submit(tmp_path, number, solution(number))
     results = course.grade(tmp_path, number, seed=seed, timeout=600)

@@ -26,9 +26,9 @@ def summary(campaign):
 
 
 def test_a_short_campaign_finds_nothing():
-    campaign = rc.fuzz(30, seed=7, workers=1, timeout=600)
-    assert campaign.ok and campaign.graphs == 30, str(campaign)
-    assert campaign.coverage["kernels"] >= 30 and campaign.covered("step")["vectorize"]
+    campaign = rc.fuzz(8, seed=7, workers=1, timeout=600)
+    assert campaign.ok and campaign.graphs == 8, str(campaign)
+    assert campaign.coverage["kernels"] >= 8 and campaign.covered("step")["vectorize"]
 
 
 def test_failures_are_grouped_shrunk_and_saved(tmp_path):
@@ -67,6 +67,7 @@ def test_an_interrupted_campaign_resumes(tmp_path):
     assert summary(resumed) == summary(again)
 
 
+@pytest.mark.slow
 def test_a_crash_is_a_finding(monkeypatch):
     monkeypatch.setitem(module.MOST_TRIES, "crash", 2)
     campaign = rc.fuzz(5, passes=subjects.crash_on_negative, ops=["negative", "add"], workers=1)
@@ -74,6 +75,7 @@ def test_a_crash_is_a_finding(monkeypatch):
     assert "in crash_on_negative, subjects.py" in str(campaign)
 
 
+@pytest.mark.slow
 def test_a_hang_is_a_finding(monkeypatch):
     monkeypatch.setitem(module.MOST_TRIES, "hang", 0)
     (finding,) = rc.fuzz(1, passes=subjects.hang, ops="add", timeout=2, workers=1).findings

@@ -10,6 +10,7 @@ from tests.difftest.faults import FAULTS, stored_cases
 
 
 @pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.slow
 def test_replay(name, request):
     fault, case = FAULTS[name], stored_cases()[name]
 

@@ -17,6 +17,7 @@ from tests.difftest import subjects
 @pytest.mark.parametrize(
     "wrong", [subjects.drop_zero, subjects.cancel_log_and_exp, subjects.drop_two_transposes]
 )
+@pytest.mark.slow
 def test_a_rare_pattern_is_found_with_no_hint(wrong):
     campaign = rc.fuzz(20, passes=wrong, workers=1)
     assert campaign.changed == 20

@@ -10,6 +10,7 @@ from tests.support import assert_close, assert_same, normal
 
 
 @pytest.mark.parametrize("seed", range(16))
+@pytest.mark.slow
 def test_every_policy_agrees_with_the_interpreter(seed):
     graph, arrays = random_graph(seed, steps=6, sizes=(1, 2, 3, 5, 17))
     expected = rc.interpret(graph, *arrays)

@@ -89,6 +89,7 @@ def assert_right_or_refused(call, arrays, extent):
 
 
 @pytest.mark.parametrize("line", LINES)
+@pytest.mark.slow
 def test_each_call_with_each_axis_dynamic(line):
     for call in calls(line):
         arrays = {x: array for x, array in LINES[line].items() if re.search(rf"\b{x}\b", call)}

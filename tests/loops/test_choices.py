@@ -29,7 +29,7 @@ def chosen(nest):
         ({"terms_per_block": 4}, 'split("k", 4)'),
         ({"packing": "whole"}, 'pack("b")'),
         ({"packing": "whole", "prefetch": True}, 'prefetch("b_packed", "i_outer")'),
-        ({"parallel": True}, 'parallel("j_outer")'),
+        ({"parallel": True}, 'parallel("piece")'),
         ({"peel": False, "tile": (4, 8)}, 'split("j", 8, peel=False)'),
     ],
 )

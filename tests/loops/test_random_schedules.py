@@ -146,12 +146,14 @@ def check(kernel, seed, compiled):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.slow
 def test_each_step_is_refused_or_right(kernel):
     for seed in SEEDS:
         check(kernel, seed, seed in COMPILED)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.slow
 def test_expanding_keeps_the_meaning(kernel, monkeypatch):
     """The evaluator runs what would be compiled, which is far quicker than compiling it."""
     monkeypatch.setattr(evaluator, "phases", lambda s: [(a, expand(b)) for a, b in phases(s)])

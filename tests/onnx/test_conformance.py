@@ -14,6 +14,7 @@ def assert_conforms(outcomes):
     assert counts["pass"] >= 0.97 * len(outcomes) > 0
 
 
+@pytest.mark.slow
 def test_the_interpreter_conforms():
     assert len(conformance.cases()) > 1700
     assert_conforms(conformance.run(conformance.cases(), "interpreter"))

@@ -82,6 +82,7 @@ FORMS = {  # what comes before, each node, and what comes after
 
 
 @pytest.mark.parametrize("suffix", [*FORMS, ".onnx"])
+@pytest.mark.slow
 def test_one_node_too_many_is_refused_before_any_is_built(tmp_path, suffix):
     path = tmp_path / f"m{suffix}"
     if suffix == ".onnx":  # protobuf merges messages that follow each other

@@ -90,6 +90,7 @@ def test_calls_leave_memory_flat(program):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_a_chain_of_20000_ops():
     def chain(x):
         for _ in range(10_000):

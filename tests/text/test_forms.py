@@ -98,6 +98,7 @@ def test_number_attributes(again, eps):
     assert repr(graph.nodes[0].attrs["eps"]) == repr(eps)
 
 
+@pytest.mark.slow
 def test_a_chain_of_20000_nodes(again):
     b = rc.Builder()
     x = b.input("x", (2,))
