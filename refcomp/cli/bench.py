@@ -53,14 +53,7 @@ def bench(
     seed: Annotated[
         int | None, typer.Option(min=0, help="Draw other sizes from this seed.")
     ] = None,
-    rounds: Annotated[
-        int | None,
-        typer.Option(
-            min=5,
-            help=f"Turns that each runtime takes. [default: {ROUNDS}, "
-            f"or {breadth.ROUNDS} with --everyday, or {breadth.MODEL_ROUNDS} with --models]",
-        ),
-    ] = None,
+    rounds: Annotated[int, typer.Option(min=5, help="Turns that each runtime takes.")] = ROUNDS,
     threads: models.Threads = None,
     json: models.JsonFile = None,
     chart: Annotated[Path | None, typer.Option(help="Also draw the ratios, as SVG.")] = None,
@@ -102,7 +95,6 @@ def bench(
             raise InputError("--everyday has no chart: leave out --chart")
         case ["--training" | "--models" as flag] if seed is not None or chart:
             raise InputError(f"{flag} has fixed sizes and no chart: leave out --seed and --chart")
-    rounds = rounds or (breadth.ROUNDS if everyday else breadth.MODEL_ROUNDS if real else ROUNDS)
     if everyday:
         return _bench_everyday(names, seed or 0, peers, thread_count(threads), rounds, json)
     if real:

@@ -5,7 +5,7 @@ import pytest
 
 @pytest.mark.extras  # for its compile time
 def test_the_loss_falls_by_half(command):
-    status, out, _ = command("train", "--steps", 600)
+    status, out, _ = command("train")
     first, last = map(float, re.search(r"from (\d\.\d+) to (\d\.\d+)", out).groups())
     assert status == 0 and last < first / 2
     assert len(out.partition("A sample:")[2]) > 400

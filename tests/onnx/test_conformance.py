@@ -25,8 +25,9 @@ def test_the_jit_conforms_on_a_sample():
 
 
 @pytest.mark.extras
-def test_the_jit_conforms():
-    assert_conforms(conformance.run(conformance.cases(), "jit"))
+def test_the_jit_conforms_on_a_larger_sample():
+    """All of them take minutes, so they have a command of their own."""
+    assert_conforms(conformance.run(conformance.cases()[1::5], "jit"))
 
 
 def test_no_other_case_gets_a_wrong_answer():
