@@ -43,8 +43,8 @@ assert not report.ok and "swap" in str(report)
 """,
     """
 options = dict(graphs=6, ops=["ratio"], dtypes=["float32"], workers=1)
-assert rc.fuzz(passes=remove_dead, **options).ok
-assert not rc.fuzz(passes=swap, first=True, **options).ok
+assert rc.fuzz(passes=remove_dead, **options).is_inconclusive  # no graph has dead code
+assert rc.fuzz(passes=swap, first=True, **options).failures
 """,
     """
 assert "def roofline" in course.starter(13) and "roofline" in course.handout(13)
