@@ -2,6 +2,7 @@
 
 import compileall
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,8 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    # A job in the background ignores Ctrl-C, and so would each process that a test starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Under PYTHONDONTWRITEBYTECODE, each process that a test starts would parse it all again.
     compileall.compile_dir(Path(__file__).parents[1] / "refcomp", quiet=2)
     if "REFCOMP_CACHE_DIR" not in os.environ:  # xdist's workers inherit it

@@ -109,5 +109,8 @@ def test_ctrl_c_in_the_middle_of_an_answer(tmp_path):
     process = start_python(tmp_path, code)
     process.stdout.read(1)
     process.send_signal(signal.SIGINT)
-    out, errors = process.stdout.read(), process.stderr.read()
-    assert process.wait() == 130 and out.endswith("\n") and "Traceback" not in errors
+    try:
+        out, errors = process.communicate(timeout=60)
+    finally:
+        process.kill()
+    assert process.returncode == 130 and out.endswith("\n") and "Traceback" not in errors

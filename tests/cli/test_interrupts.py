@@ -21,7 +21,6 @@ def watch(frame, event, _):
             else:
                 signal.raise_signal(signal.SIGINT)
 
-signal.signal(signal.SIGINT, signal.default_int_handler)  # even if the tests run in the background
 sys.setprofile(watch)
 """
 MODEL = """
@@ -103,7 +102,7 @@ def test_ctrl_c_while_the_package_is_imported(tmp_path, moment, program):
 
 def test_a_library_user_keeps_their_own_ctrl_c():
     script = (
-        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import refcomp\n"
+        "import signal, refcomp\n"
         "assert signal.getsignal(signal.SIGINT) is signal.default_int_handler"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

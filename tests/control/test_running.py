@@ -21,13 +21,9 @@ def count_to(x, limit):
 def test_ctrl_c_stops_an_endless_loop_and_the_program_still_works(size):
     x = np.zeros(size)
     count_to(x, np.float64(1))
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
-            count_to(x, np.float64(-1))
-    finally:
-        signal.signal(signal.SIGINT, before)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+        count_to(x, np.float64(-1))
     assert_same(count_to(x, np.float64(3)), x + 3)
 
 

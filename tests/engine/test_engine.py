@@ -203,7 +203,6 @@ def test_tasks_are_announced():
 
 def python(body):
     header = "import signal, time\nfrom refcomp.engine.tasks import Engine\n"
-    header += "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
     command = [sys.executable, "-c", header + body]
     return subprocess.run(command, capture_output=True, text=True, timeout=2 * PATIENCE)
 
@@ -226,14 +225,12 @@ def test_ctrl_c_ends_a_wait_and_drops_the_queue(ending):
 
 def test_an_engine_goes_on_after_an_interrupted_wait():
     gate, log = threading.Event(), []
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with Engine(workers=1) as engine:
         engine.push(lambda: log.append(gate.wait(PATIENCE)))
         with pytest.raises(KeyboardInterrupt):
             threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
             engine.wait_all()
         gate.set()
-    signal.signal(signal.SIGINT, previous)
     assert log == [True]
 
 
