@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import refcomp as rc
+from tests.support import run_python
 
 pytestmark = pytest.mark.extras
 
@@ -126,6 +127,20 @@ def test_a_query_that_sees_no_key_gives_zeros(torch, compiled):
     visible = torch.tensor([[0, 0, 0], [0, 1, 0], [0, 1, 1]]).bool()
     masks = visible, visible.float().log()
     same(compiled(fn)(x, masks), fn(x, masks))
+
+
+def test_a_recurrent_layer_is_compiled_after_an_export(tmp_path):
+    code = """
+        import torch
+
+        lstm, x, stages = torch.nn.LSTM(2, 3).eval(), torch.randn(2, 1, 2), []
+        torch.export.export(torch.nn.ReLU(), (x,))
+        options = {"hook": lambda stage, _: stages.append(stage)}
+        with torch.no_grad():
+            torch.compile(lstm, backend="refcomp", options=options)(x)
+        print(stages.count("input"))
+    """
+    assert run_python(tmp_path, code) == "1"
 
 
 def test_an_lstm_with_projections_is_refused_and_the_advice_works(torch, compiled):

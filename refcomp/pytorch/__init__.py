@@ -8,7 +8,9 @@ from refcomp.pytorch.calls import backend
 from refcomp.pytorch.tensors import torch
 
 # Otherwise TorchDynamo silently leaves every function that touches an LSTM, GRU or RNN to PyTorch.
-# It has no such setting for one backend alone. Assigning to it would reach only this thread.
+# It has no such setting for one backend alone. Assigning to it reaches only this thread, and the
+# default misses a thread in which an earlier `torch.export` has put the old value back.
+torch._dynamo.config.allow_rnn = True
 torch._dynamo.config._config["allow_rnn"].default = True
 
 __all__ = ["backend"]
