@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
 
 import refcomp as rc
@@ -62,3 +63,13 @@ def test_a_pass_meets_features_only_on_request(monkeypatch):
         assert not campaign.failures, str(campaign)
         assert any(op.startswith("control.") for op in campaign.covered("op")) == expected
         assert bool(campaign.coverage["feature lengths"]) == expected
+
+
+def test_a_nan_that_a_branch_drops_is_no_fault_of_the_gradient():
+    def fn(x, flag):
+        return rc.cond(flag, lambda x: np.arccos(x)[0], lambda x: x[0], x)
+
+    inputs = [np.float32([0.5, 2]), np.array(True)]
+    case = rc.difftest.Case(rc.trace(fn, *inputs), inputs, {"gradients": 0})
+    report, covered = trial(Subject(fast=True), case, True)
+    assert report.ok and covered["feature gradients"], str(report)

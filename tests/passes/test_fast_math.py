@@ -79,6 +79,13 @@ def test_compiled_winograd_passes_every_level(batch):
     assert "winograd" in report.agreed
 
 
+def test_winograd_is_judged_on_a_batch_of_none():
+    graph = two_layers(rc.Dim("n", max=3))
+    nothing = np.zeros((0, 32, 11, 14), np.float32)
+    assert convolution.error_bound(nothing, normal(4, 32, 3, 3)) == 0
+    assert rc.check(graph, nothing, fast_math=True).ok
+
+
 def test_nothing_is_rewritten_by_default():
     stages = []
     rc.compile(rc.trace(np.exp, normal(3)), hook=lambda stage, _: stages.append(stage))

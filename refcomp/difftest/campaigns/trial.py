@@ -20,9 +20,10 @@ from refcomp.difftest.judging.gradients import gradient_and_seeds, judge_gradien
 from refcomp.difftest.judging.levels import MOST_IN_FAST_MODE, instructions_run
 from refcomp.difftest.judging.rounding import FOREIGN
 from refcomp.difftest.judging.trials import make_trials
-from refcomp.difftest.judging.verdict import Difference, Run, failure, judge
-from refcomp.interpreter import run
-from refcomp.ir import OPS, Graph, Op
+from refcomp.difftest.judging.trips import Walk
+from refcomp.difftest.judging.verdict import Difference, failure, judge
+from refcomp.interpreter import evaluate, run
+from refcomp.ir import OPS, Graph, Node, Op
 from refcomp.ir.bodies import all_graphs
 from refcomp.ir.errors import OutOfRange, RefcompError, Unsupported
 from refcomp.ir.lengths import for_inputs
@@ -141,9 +142,14 @@ def _float_inputs(graph: Graph) -> list[str]:
 def _wrong_gradient(case: Case) -> Difference | None:
     """Finite differences say little near an overflow, or where a dropped value is NaN."""
     wrt, graph = _float_inputs(case.graph), for_inputs(case.graph, case.inputs)
-    values = [*Run.of(graph, case.inputs).values.values(), *(x.data for x in graph.constants)]
-    arrays = [x.astype(float) for x in values if isinstance(x, np.ndarray)]
-    if all((abs(x) < MOST_DIFFERENTIATED).all() for x in arrays):
+    values = list(case.inputs)
+
+    def noting(node: Node, operands: Sequence[Array]) -> Array:
+        values.extend([*operands, evaluate(node, operands)])
+        return values[-1]
+
+    run(graph, case.inputs, Walk(noting))
+    if all((abs(np.asarray(x).astype(float)) < MOST_DIFFERENTIATED).all() for x in values):
         return judge_gradients(case.graph, case.inputs, wrt)
     return None
 

@@ -68,8 +68,8 @@ TRANSFORMS = {2: _transform([0, 1, -1]), 4: _transform([0, 1, -1, 2, -2])}
 
 def error_bound(x: Array, w: Array) -> float:
     """How far a result may be from the direct convolution's. It is measured, not proved."""
-    info, pixel = np.finfo(x.dtype), float(np.abs(x).max())
-    largest_filter = float(np.abs(w).sum((1, 2, 3), np.float64).max())
+    info, pixel = np.finfo(x.dtype), float(np.abs(x).max(initial=0))
+    largest_filter = float(np.abs(w).sum((1, 2, 3), np.float64).max(initial=0))
     if max(pixel, 1) * max(largest_filter, 1) > float(info.max) / MOST_GROWTH:
         return np.inf  # a transform may overflow
     return 128 * float(info.eps) * pixel * largest_filter
