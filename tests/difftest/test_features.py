@@ -65,11 +65,13 @@ def test_a_pass_meets_features_only_on_request(monkeypatch):
         assert bool(campaign.coverage["feature lengths"]) == expected
 
 
-def test_a_nan_that_a_branch_drops_is_no_fault_of_the_gradient():
-    def fn(x, flag):
-        return rc.cond(flag, lambda x: np.arccos(x)[0], lambda x: x[0], x)
+def nan_in_a_branch(x):
+    return rc.cond(x[1] > 0, lambda x: np.arccos(x)[0], lambda x: x[0], x)
 
-    inputs = [np.float32([0.5, 2]), np.array(True)]
-    case = rc.difftest.Case(rc.trace(fn, *inputs), inputs, {"gradients": 0})
+
+@pytest.mark.parametrize("fn", [nan_in_a_branch, lambda x: np.fmod(x, np.float32(1e-45))])
+def test_what_finite_differences_cannot_judge_is_no_finding(fn):
+    x = np.float32([0.5, 2])
+    case = rc.difftest.Case(rc.trace(fn, x), [x], {"gradients": 0})
     report, covered = trial(Subject(fast=True), case, True)
     assert report.ok and covered["feature gradients"], str(report)

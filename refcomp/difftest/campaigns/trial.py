@@ -34,7 +34,7 @@ from refcomp.plan import Plan
 from refcomp.tracing.extents import NeedsFixedSize
 
 NOT_COUNTED = ("after_default", "edge_cases", "lengths", "gradients", "bad_indices")
-MOST_DIFFERENTIATED = 1e4
+LEAST_DIFFERENTIATED, MOST_DIFFERENTIATED = 1e-12, 1e4
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,10 @@ def _float_inputs(graph: Graph) -> list[str]:
 
 
 def _wrong_gradient(case: Case) -> Difference | None:
-    """Finite differences say little near an overflow, or where a dropped value is NaN."""
+    """Finite differences say little near an overflow, or where a dropped value is NaN.
+
+    Nor do they see what is far smaller than their step: to them, `x % 1e-45` is constant.
+    """
     wrt, graph = _float_inputs(case.graph), for_inputs(case.graph, case.inputs)
     values = list(case.inputs)
 
@@ -149,7 +152,8 @@ def _wrong_gradient(case: Case) -> Difference | None:
         return values[-1]
 
     run(graph, case.inputs, Walk(noting))
-    if all((abs(np.asarray(x).astype(float)) < MOST_DIFFERENTIATED).all() for x in values):
+    sizes = np.concatenate([abs(np.asarray(x).astype(float)).ravel() for x in values])
+    if ((sizes == 0) | ((sizes > LEAST_DIFFERENTIATED) & (sizes < MOST_DIFFERENTIATED))).all():
         return judge_gradients(case.graph, case.inputs, wrt)
     return None
 
