@@ -24,6 +24,10 @@ NO_DESTINATION = (
     "cannot write a traced value into a plain NumPy array",
     f"{_IMPORT} Or write a = a + x instead of a += x. {_STATE}",
 )
+NO_METHOD_OUT = (
+    "a plain NumPy array's method cannot take a traced out=",
+    "Call the function of the same name: np.sum(W, out=x) for W.sum(out=x).",
+)
 NO_LENGTH = (
     "A length is not known until the program runs. Write x.shape[0] for len(x), np.arange(n) or "
     "rc.scan for a loop, np.sqrt(n) for math.sqrt(n), np.minimum(n, 4) for min(n, 4), and np.where "

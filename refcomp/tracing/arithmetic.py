@@ -129,9 +129,10 @@ def _ufunc_into(
 
 def harmless_where(where: Any, ufunc: np.ufunc, operands: Any) -> Any:
     """A negative integer power is an error, but must not be one where the result is not wanted."""
-    if ufunc is np.power and np.ndim(operands[1]) and lift(operands[1]).dtype.kind == "i":
-        return operands[0], np.where(where, operands[1], 0)
-    return operands
+    if ufunc is not np.power or (np.isscalar(operands[1]) and np.all(operands[1] >= 0)):
+        return operands
+    base, exponent = promote(*operands)
+    return (base, np.where(where, exponent, 0)) if exponent.dtype.kind == "i" else operands
 
 
 # On Python's numbers, Python's operators give Python's numbers.
@@ -275,7 +276,7 @@ def _nan_to_num(
         return x.copy()[()]
     largest = finfo(x.dtype).max
     fills = [nan, largest if posinf is None else posinf, -largest if neginf is None else neginf]
-    return _select([x != x, x == np.inf, x == -np.inf], [cast(f, x.dtype) for f in fills], x)
+    return _select([x != x, x == np.inf, x == -np.inf], [cast(f, x.dtype) for f in fills], x)[()]
 
 
 @implements(np.isclose)

@@ -16,7 +16,7 @@ from refcomp.ir.types import Array, Order, Shape, order_of, row_major
 from refcomp.tracing.memory import Region
 
 # By the name of the function or method.
-SET_BY_HANDLER = frozenset("read copy reshape ravel flatten".split())  # noqa: SIM905
+SET_BY_HANDLER = frozenset("read copy reshape ravel flatten unravel_index".split())  # noqa: SIM905
 _ELEMENTWISE = frozenset("elementwise where clip".split())  # noqa: SIM905
 _LIKE_THE_FIRST = frozenset("astype zeros_like ones_like empty_like full_like".split())  # noqa: SIM905
 _KEEP_ROW_MAJOR = frozenset(

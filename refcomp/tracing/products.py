@@ -50,7 +50,7 @@ def _dot(a: Any, b: Any) -> Any:
 
 @implements(np.inner)
 def _inner(a: Any, b: Any) -> Any:
-    return _tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else _dot(a, b)
+    return _tensordot(a, b, (-1, -1))[()] if np.ndim(a) and np.ndim(b) else _dot(a, b)
 
 
 @implements(np.outer)
@@ -74,7 +74,7 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
             raise ValueError(f"an axis of size {a.shape[i]} meets one of size {b.shape[j]}")
         right[j] = left[i]
     result = [label for label in left + right if (left + right).count(label) == 1]
-    return _einsum(f"{''.join(left)},{''.join(right)}->{''.join(result)}", a, b)
+    return _einsum(f"{''.join(left)},{''.join(right)}->{''.join(result)}", a, b).as_array()
 
 
 @implements(np.einsum)

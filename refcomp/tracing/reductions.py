@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,15 @@ def _never_empty(x: Tracer, axes: tuple[int, ...], identity: Any) -> Tracer:
     return emit("pad", x, x.dtype.type(identity), padding=padding) if np.any(padding) else x
 
 
+def in_common_dtype(reduction: Callable[..., Any]) -> Callable[..., Tracer]:
+    """For `WIDENED_BY_OUT`: NumPy reduces in a dtype that holds the operand's and that of `out`."""
+
+    def widened(out: DType, a: Any, *args: Any, **options: Any) -> Tracer:
+        return cast(reduction(cast(a, np.result_type(a.dtype, out)), *args, **options), out)
+
+    return widened
+
+
 def _define_extreme(op: str, identity: Any, combine: np.ufunc) -> None:
     @implements(op, getattr(np, op), getattr(np, f"a{op}"))
     def extreme(
@@ -95,6 +105,9 @@ def _define_extreme(op: str, identity: Any, combine: np.ufunc) -> None:
             return lift(getattr(np, op)(np.empty(x.shape, x.dtype), axis, None, keepdims, initial))
         result = emit(op, x, axes=_axes(x, axis), keepdims=bool(keepdims))
         return result if initial is None else combine(result, cast(initial, x.dtype))
+
+    for key in (op, getattr(np, op), getattr(np, f"a{op}")):
+        WIDENED_BY_OUT[key] = in_common_dtype(extreme)
 
     @implements(f"arg{op}", getattr(np, f"arg{op}"))
     def position(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tracer:

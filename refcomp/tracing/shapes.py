@@ -150,7 +150,7 @@ HANDLERS[np.fliplr] = lambda m: _flip(m, 1)
 @implements(np.roll)
 def _roll(a: Tracer, shift: Any, axis: Any = None) -> Any:
     if axis is None:
-        return reshape(_roll(a.flatten(), shift, 0), a.shape)
+        return reshape(_roll(a.flatten(), shift, 0), a.shape).as_array()
     a = a.as_array()
     shifts = list(lift(shift).ravel() if is_traced(shift) else np.ravel(shift))
     for which, along in np.broadcast(range(len(shifts)), axis):

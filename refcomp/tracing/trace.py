@@ -15,6 +15,7 @@ from refcomp.ir.names import Names
 from refcomp.ir.sharing import same_bits
 from refcomp.ir.types import order_of
 from refcomp.tracing.adopted import warn_if_alive
+from refcomp.tracing.advice import NO_METHOD_OUT
 from refcomp.tracing.effects import Effects
 from refcomp.tracing.orders import dense_order
 from refcomp.tracing.recording import ACTIVE, Recording, warn_of_other_rules
@@ -104,6 +105,10 @@ class Call:
             except ValueError as error:  # NumPy wraps what it gets from `plain[0] = traced`
                 cause = error.__cause__
                 raise cause if isinstance(cause, TraceError) else error from None
+            except TypeError as error:  # a plain array's method never asks its `out=`
+                if str(error) != "output must be an array":
+                    raise
+                raise TraceError("{}.\n  {}".format(*NO_METHOD_OUT)) from error
             if _containers((args, kwargs)) != containers:
                 raise TraceError(
                     f"{self.title} changes a dict or list that it was given, which a compiled call "

@@ -356,7 +356,7 @@ def call_handler(key: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
             raise
         try:
             result = function(*plain_data(args), **{k: plain_data(v) for k, v in kwargs.items()})
-            return result if result is kwargs.get("out") else _lifted(result)
+            return result if result is kwargs.get("out") else _lifted(result, args)
         except (TraceError, TypeError, ValueError, IndexError):
             raise refusal from None
 
@@ -370,11 +370,16 @@ def plain_data(x: Any) -> Any:
     return type(x)(map(plain_data, x)) if type(x) in (list, tuple) else x
 
 
-def _lifted(x: Any) -> Any:
-    """NumPy's new arrays as traced ones, so that they can be written to and indexed in turn."""
-    if type(x) is np.ndarray and x.flags.writeable and x.dtype.name in DTYPE_NAMES:
+def _lifted(x: Any, arguments: Sequence[Any]) -> Any:
+    """NumPy's arrays as traced ones, so that they can be written to and indexed in turn."""
+    if type(x) in (list, tuple):
+        return type(x)(_lifted(part, arguments) for part in x)
+    if type(x) is not np.ndarray or x.dtype.name not in DTYPE_NAMES:
+        return x
+    if x.flags.writeable:
         return lift(x)
-    return type(x)(map(_lifted, x)) if type(x) in (list, tuple) else x
+    tracers = [base for base in arguments if isinstance(base, Tracer)]
+    return lift(x).viewing(tracers[0]) if len(tracers) == 1 else x  # known data is read-only
 
 
 def _traced_call(key: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -112,7 +112,8 @@ def _define_reshape(function: Any, *methods: str) -> None:
         axis = [*args, *kwargs.values(), None][0]
         if function is np.squeeze and axis is None and holds_size(a.shape):
             raise needs_fixed_size("squeeze would drop it at length 1, unless it is given axis=")
-        return _reshaped(a, shape_after(function, a, *args, **kwargs))
+        shape = shape_after(function, a, *args, **kwargs)
+        return a if a.is_scalar and not shape else _reshaped(a, shape)
 
 
 def _define_at_least(function: Any) -> None:
@@ -128,6 +129,8 @@ def _define_transpose(function: Any, *methods: str) -> None:
         # On a probe whose axis n has stride n, the result's strides are the permutation.
         probe = np.lib.stride_tricks.as_strided(np.zeros(1), (1,) * a.ndim, tuple(range(a.ndim)))
         perm = function(probe, *args, **kwargs).strides
+        if a.is_scalar:
+            return a
         return emit("transpose", a, perm=perm).as_view(a, a.region.transposed(perm))
 
 

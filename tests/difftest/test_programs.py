@@ -81,8 +81,51 @@ def test_a_finding_shrinks_to_a_few_lines_and_has_a_test(tmp_path):
         ("np.array(6)", ["t0 = np.nan_to_num(a)", "t1 = t0", "t1 += 1"]),
         ("np.array(6.0)", ["t0 = np.nan_to_num(a, copy=False)", "a += 1"]),
         ("np.array(np.nan)", ["t0 = np.geomspace(a, 1, 3)"]),
+        ("np.ones(2, 'f')", ["np.amin(a.astype('u1'), (), initial=np.float64(0.5), out=a)"]),
+        ("np.ones(2, 'f')", ["np.nanmin(a.astype('u1'), (), initial=0.5, out=a)"]),
+        (
+            "np.zeros(3, 'f')",
+            ["np.logaddexp2.accumulate(a.astype('i1'), out=a)"],
+        ),
+        ("np.zeros(2, 'i1')", ["np.power(a, np.copy(-1), out=a, where=a > 1)"]),
+        ("np.zeros(2, 'i1')", ["np.power(a, -1, out=a, where=a > 1)"]),
+        ("np.array([[np.inf, -1], [2, 3]])", ["t0 = np.linalg.multi_dot([a, a.T, a])"]),
+        ("np.ones((2, 2))", ["t0 = np.linalg.multi_dot([a[0], a, a[:, :1], a[:1], a[1]])"]),
+        ("np.array(0)", ["a[...] = 100", "t0 = np.nanstd(a, dtype='int32')"]),
+        ("np.array([[0, 5]])", ["t0 = np.unravel_index(a, (3, 4))[0]", "t0.ravel().fill(3)"]),
+        ("np.array(1)", ["t0 = np.ones_like(a, shape=3).ravel('A')", "t0.put(a, 5)"]),
     ],
 )
 def test_what_campaigns_have_found(argument, body):
     report, covered = try_script(Script((f"a = {argument}",), tuple(body)))
     assert report.ok and not covered["refused"], str(report)
+
+
+@pytest.mark.parametrize("argument", ["np.array(2.0)", "np.float64(2)"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "np.roll(a, 1)",
+        "np.pad(a, 1)",
+        "np.tensordot(a, a, 0)",
+        "np.inner(a[None], a[None])",
+        "np.nan_to_num(a)",
+        "np.unravel_index(a.astype(int), (3, 4))[1]",
+        "np.median(a, keepdims=True)",
+        "np.percentile(a, 25, keepdims=True)",
+        "a.squeeze()",
+        "a.T",
+    ],
+)
+def test_a_result_with_no_axes_is_a_scalar_just_where_numpys_is(argument, call):
+    script = Script((f"a = {argument}",), (f"t0 = {call}", "t1 = t0", "t1 += 1"))
+    report, covered = try_script(script)
+    assert report.ok and not covered["refused"], str(report)
+
+
+def test_a_plain_arrays_method_with_a_traced_out_gets_advice_that_works():
+    which, x = np.array([1, 0]), np.array([3.0, 4.0])
+    with pytest.raises(rc.TraceError, match=r"np.sum\(W, out=x\)"):
+        rc.trace(lambda x: which.choose([0.0, 1.0], out=x), x)
+    graph = rc.trace(lambda x: np.choose(which, [0.0, 1.0], out=x), x)
+    np.testing.assert_array_equal(rc.interpret(graph, x), [1, 0])

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from refcomp.difftest.programs.script import Script, is_same, literal
+from refcomp.difftest.programs.script import Script, is_same, literal, variables_in
 from refcomp.difftest.programs.statements import MAKING, WEIGHTS, WRITES
 from refcomp.ir import OPS
 from refcomp.ir.types import DTYPE_NAMES
@@ -27,6 +27,8 @@ DTYPES += ["int8", "int16", "uint16", "uint32", "uint64", "float16"]
 SCALARS = ["0", "1", "2", "3", "-1", "0.5", "2.0", "-1.5", "True", "False", "100", "300"]
 MOST_ELEMENTS = 300
 ASSIGNS_A_VARIABLE = re.compile(r"\] = ([abct]\d*\b.*)")
+# BLAS skips a scalar factor of 0, bins with a NaN are in no order, and no integer holds a NaN.
+ONLY_IF_FINITE = re.compile(r"(?<!vec)(?<!v)dot\(|inner|digitize.*sort|dtype='u?int")
 WORDS = {
     "bool": ["True", "False"],
     "int": ["0", "1", "1", "2", "-1", "-2"],
@@ -94,18 +96,25 @@ def write_script(seed: int | str) -> Script:
             if patterns is not WRITES:
                 line = _as_assignment(f"t{len(script.results)}", line, variables, rng)
             longer = replace(script, body=(*script.body, line))
-            if line and not _is_a_quirk(line, holes.array) and (after := in_numpy(longer)):
+            if (
+                line
+                and not _is_a_quirk(line, holes.array, variables)
+                and (after := in_numpy(longer))
+            ):
                 script, variables = longer, after
                 break
     return script
 
 
-def _is_a_quirk(line: str, x: Any) -> bool:
+def _is_a_quirk(line: str, x: Any, variables: dict[str, Any]) -> bool:
     """Where what NumPy does is an accident, which tracing need not repeat."""
+    is_finite = all(np.isfinite(variables.get(name, 0)).all() for name in variables_in(line))
     return (
         (".at(" in line and x.dtype == "uint64")  # it may cast back from a negative float
         or (bool(re.search("nan(quantile|percentile)", line)) and not x.size)  # it drops an axis
         or ("apply_along_axis" in line and "out=" in line)
+        or (bool(re.search("dot|inner", line)) and "([])" in line)  # it takes the other's dtype
+        or (bool(ONLY_IF_FINITE.search(line)) and not is_finite)
     )
 
 

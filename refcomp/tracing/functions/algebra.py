@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 from typing import Any
 
@@ -72,19 +73,32 @@ def _matrix_power(a: Any, n: int) -> Any:
 
 @implements(np.linalg.multi_dot)
 def _multi_dot(arrays: Any) -> Any:
-    """`einsum` chooses the order of the products."""
+    """The matrix chain's cheapest order. Ties go as in NumPy, since infinities show the order."""
     matrices: list[Any] = [lift(array) for array in arrays]
     if len(matrices) < 3:
         return np.dot(*matrices)
-    labels = [chr(ord("a") + n) for n in range(len(matrices) + 1)]
-    if len(labels) > 26:
-        return _multi_dot([_multi_dot(matrices[:20]), *matrices[20:]])
-    labels[0], labels[-1] = labels[0] * (matrices[0].ndim - 1), labels[-1] * (matrices[-1].ndim - 1)
     for left, right in itertools.pairwise(matrices):
         if left.shape[-1:] != right.shape[:1]:
             raise ValueError(f"shapes {left.shape} and {right.shape} do not fit")
-    terms = ",".join(rows + columns for rows, columns in itertools.pairwise(labels))
-    return np.einsum(f"{terms}->{labels[0]}{labels[-1]}", *matrices)
+    if any(x.ndim != 2 for x in matrices[1:-1]) or {x.ndim for x in matrices} - {1, 2}:
+        raise ValueError("each array needs two axes, though the first and last may have one")
+    first, last = matrices[0].value.type.capacity, matrices[-1].value.type.capacity
+    inner = [x.value.type.capacity[0] for x in matrices[1:]]
+    sides = [math.prod(first[:-1]), *inner, math.prod(last[1:])]
+
+    best = {(i, i + 1): (0, i) for i in range(len(matrices))}  # of matrices[i:j]: cost and cut
+    for length in range(2, len(sides)):
+        for i, j in zip(range(len(sides)), range(length, len(sides)), strict=False):
+            best[i, j] = min(
+                (best[i, k][0] + best[k, j][0] + sides[i] * sides[k] * sides[j], k)
+                for k in range(i + 1, j)
+            )
+
+    def product(i: int, j: int) -> Any:
+        cut = best[i, j][1]
+        return matrices[i] if j == i + 1 else product(i, cut) @ product(cut, j)
+
+    return product(0, len(matrices))
 
 
 @implements(np.linalg.vector_norm)

@@ -128,7 +128,8 @@ def _unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...
     for extent in extents:
         flat, position = divmod(flat, extent)
         found.append(position)
-    return tuple(_fastest_first(found, order))
+    table = np.stack(_fastest_first(found, order), -1).copy()  # NumPy gives views of one array
+    return tuple(np.moveaxis(table, -1, 0))
 
 
 @implements(np.ravel_multi_index)

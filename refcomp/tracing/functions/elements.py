@@ -46,7 +46,8 @@ def _sinc(x: Any) -> Any:
 
 @implements(np.imag)
 def _imag(val: Tracer) -> Any:
-    return np.broadcast_to(np.zeros_like(val, shape=()), val.shape)[()]
+    zeros = np.broadcast_to(np.zeros_like(val, shape=()), val.shape)
+    return zeros[()] if val.is_scalar else zeros
 
 
 def _modf(x: Any) -> tuple[Any, Any]:

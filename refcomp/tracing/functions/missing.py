@@ -11,6 +11,7 @@ import numpy as np
 
 from refcomp.ir.types import is_float
 from refcomp.tracing.functions.checks import checked
+from refcomp.tracing.reductions import in_common_dtype
 from refcomp.tracing.tracer import HANDLERS, WIDENED_BY_OUT, cast, implements, lift
 
 
@@ -45,6 +46,8 @@ def _define_extreme(name: str, identity: float) -> None:
         if initial is not None:
             has_number = has_number | (initial == initial)
         return np.where(has_number, result, np.nan)[()] if is_float(a.dtype) else result
+
+    WIDENED_BY_OUT[getattr(np, f"nan{name}")] = in_common_dtype(extreme)
 
     @implements(getattr(np, f"nanarg{name}"))
     def position(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
@@ -94,7 +97,7 @@ def _nanvar(
     where: Any = True,
 ) -> Any:
     if not is_float(lift(a).dtype) and where is True:
-        return np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims)
+        return HANDLERS[np.var](a, axis, dtype, ddof=ddof, keepdims=keepdims)
     x, counted = _numbers(a, dtype, where)
     centred = x - _average(x, counted, axis, keepdims=True)
     return _average(centred * centred, counted, axis, keepdims, ddof)

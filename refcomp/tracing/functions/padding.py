@@ -22,10 +22,12 @@ _STATISTICS: dict[str, Any] = {
 
 @implements(np.pad)
 def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
-    x = lift(array).copy()
+    x = np.copy(lift(array))
     widths = np.broadcast_to(np.asarray(pad_width), (x.ndim, 2)).tolist()
     if any(highest(width) < 0 for pair in widths for width in pair):
         raise ValueError("a width cannot be negative")
+    if not x.ndim:
+        return x
     if mode in ("constant", "empty"):
         return _with_constants(x, widths, **options)
     if mode not in (*_COPYING, *_STATISTICS) or options not in ({}, {"reflect_type": "even"}):

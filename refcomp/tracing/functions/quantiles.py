@@ -29,6 +29,7 @@ class _SortedRows:
         self.shape = [a.shape[n] for n in kept]
         if keepdims:
             self.shape = [1 if n in axes else extent for n, extent in enumerate(a.shape)]
+        self.keepdims = keepdims
         self.length = math.prod(a.shape[n] for n in axes)
         self.rows = np.sort(a.transpose([*kept, *axes]).reshape(math.prod(self.shape), self.length))
         self.skips_nan = skips_nan and is_float(a.dtype)
@@ -43,7 +44,8 @@ class _SortedRows:
         """From a column for each quantile to NumPy's shape, which has the quantiles' axes first."""
         if is_float(self.rows.dtype) and not self.skips_nan:
             found = np.where(np.isnan(self.rows[:, -1:]), np.nan, found)
-        return found.T.reshape((*leading, *self.shape)).copy()[()]
+        result = found.T.reshape((*leading, *self.shape)).copy()
+        return result if self.keepdims else result[()]
 
     def all_nan(self, dtype: Any, leading: tuple[int, ...] = ()) -> Any:
         return np.full_like(self.rows, np.nan, dtype, shape=(*leading, *self.shape))[()]

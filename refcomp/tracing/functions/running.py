@@ -9,7 +9,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from refcomp.ops.update import COMBINERS, SCATTER
 from refcomp.tracing.extents import cut_back, filled_up
-from refcomp.tracing.tracer import emit, implements, lift
+from refcomp.tracing.reductions import in_common_dtype
+from refcomp.tracing.tracer import WIDENED_BY_OUT, emit, implements, lift
 
 # Each is associative and commutative, so its operands may be grouped in any way.
 _WITHOUT_REDUCTION = (
@@ -40,6 +41,8 @@ def _define_accumulate(ufunc: np.ufunc) -> None:
         x = np.moveaxis(array.astype(own), axis, -1)
         prefixes: Any = cut_back(_prefixes(ufunc, filled_up(x, -1, 0)), x.shape)
         return np.moveaxis(prefixes, -1, axis).copy()
+
+    WIDENED_BY_OUT[ufunc, "accumulate"] = in_common_dtype(accumulate)
 
 
 def _prefixes(combine: np.ufunc, x: Any) -> Any:
@@ -74,6 +77,8 @@ def _define_reduce(ufunc: np.ufunc) -> None:
             x = np.moveaxis(_tree_reduction(ufunc, np.moveaxis(x, along, 0)), 0, along)
         return (x if keepdims else x.squeeze(axes)).copy()[()]
 
+    WIDENED_BY_OUT[ufunc, "reduce"] = in_common_dtype(reduce)
+
 
 def _tree_reduction(combine: np.ufunc, x: Any) -> Any:
     """Combine the first axis's two halves until one element is left.
@@ -103,6 +108,8 @@ def _define_reduceat(ufunc: np.ufunc) -> None:
             SCATTER, x[starts], x[positions], segments, combine=ufunc.__name__, **window
         )
         return np.moveaxis(totals, 0, axis)
+
+    WIDENED_BY_OUT[ufunc, "reduceat"] = in_common_dtype(reduceat)
 
 
 _define_cumulative(np.cumulative_sum, "cumsum", 0)
