@@ -9,7 +9,10 @@ import refcomp as rc
 from refcomp.difftest import Case, replay
 from refcomp.difftest import campaign as module
 from refcomp.difftest.campaigns import steering
+from refcomp.difftest.campaigns.graphs import Graphs
 from refcomp.difftest.campaigns.standalone import RUNNERS, standalone_script
+from refcomp.difftest.campaigns.targets import find_target
+from refcomp.difftest.campaigns.trial import Subject, trial
 from tests.difftest import subjects
 
 SWAPPED = {"passes": subjects.swap_subtraction, "ops": ["add", "subtract", "exp"], "workers": 1}
@@ -130,6 +133,24 @@ def test_other_systems_agree_on_plain_graphs(target):
     ops = ["add", "matmul", "transpose"]
     campaign = rc.fuzz(8, against=target, ops=ops, dtypes="float32", workers=1, timeout=600)
     assert campaign.ok and campaign.refused < 4, str(campaign)
+
+
+@pytest.mark.extras
+def test_openvino_refuses_float64_that_no_input_has():
+    x = np.ones(2, np.float32)
+    case = Case(rc.trace(lambda x: np.sin(x.astype(float)).astype(x.dtype), x), [x])
+    report, covered = trial(Subject(against=find_target("openvino")), case, False)
+    assert report.ok and covered["refused"]
+
+
+def test_a_finding_with_no_ops_does_not_swallow_the_others():
+    def case(fn, dtype):
+        return Case(rc.trace(fn, np.ones(2, dtype)), [np.ones(2, dtype)])
+
+    graphs = Graphs(Subject(against=print), None, 0, [], [], [])
+    has_its_cause = graphs._test_of_cause(case(lambda x: x, "int64"), "print")
+    assert has_its_cause(case(np.negative, "int64"))
+    assert not has_its_cause(case(np.negative, "int8"))
 
 
 @pytest.mark.extras

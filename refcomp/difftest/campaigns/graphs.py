@@ -22,6 +22,7 @@ from refcomp.difftest.generating.shrinker import shrink
 from refcomp.difftest.judging.report import Report
 from refcomp.difftest.judging.verdict import Difference
 from refcomp.ir.errors import RefcompError
+from refcomp.ir.types import DType
 
 MOST_TRIES = {"hang": 8, "crash": 40}  # to shrink one; each try that fails costs a new worker
 
@@ -89,7 +90,13 @@ class Graphs:
             return frozenset(worker.call(self.job, steering.probe, case).path)
 
         ops, code = ops_in(small.graph), path(small)
+        if not ops and self.subject.against:  # it cannot even return an input of that dtype
+            return lambda case: _dtypes_in(small) <= _dtypes_in(case)
         return lambda case: ops <= ops_in(case.graph) or (bool(code) and code <= path(case))
+
+
+def _dtypes_in(case: Case) -> set[DType]:
+    return {value.dtype for value in case.graph.values}
 
 
 def symptom_of(report: Report) -> str:

@@ -53,14 +53,15 @@ def tvm(model: Any, inputs: Mapping[str, Array]) -> Any:
 def openvino(model: Any, inputs: Mapping[str, Array]) -> Any:
     """OpenVINO on the CPU, held to float32 where it would choose bfloat16.
 
-    It computes 64-bit types in 32 bits, so models that hold one are refused, as are those that it
-    cannot read or has no kernel for.
+    It computes 64-bit types in 32 bits, so models that hold float64 or uint64 are refused, as are
+    those that it cannot read or has no kernel for. ONNX's indices are int64, so that is let in.
     """
     core = require_extra("openvino", "openvino").Core()
-    if any(x.dtype.itemsize == 8 and x.dtype != "int64" for x in inputs.values()):
-        raise Unsupported("OpenVINO has no 64-bit arithmetic on the CPU")
     try:
         read = core.read_model(model.SerializeToString())
+        types = {x.element_type.get_type_name() for op in read.get_ops() for x in op.outputs()}
+        if types & {"f64", "u64"}:
+            raise Unsupported("OpenVINO has no 64-bit arithmetic on the CPU")
         options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
         compiled = core.compile_model(read, "CPU", options)
     except RuntimeError as error:
