@@ -52,7 +52,9 @@ def _converted(x: Any, old: DType, new: Any) -> Any:
     """An array of the old dtype, or each such in a tuple, in the new one."""
     if type(x) is tuple:
         return tuple(_converted(part, old, new) for part in x)
-    return cast(x, new) if _is_array(x) and x.dtype == old else x
+    if not _is_array(x) or x.dtype != old:
+        return x
+    return cast(x, new) if x.ndim else HANDLERS["astype"](lift(x), new)  # a scalar only if it was
 
 
 def _rounding_once(handler: Handler) -> Handler:

@@ -268,7 +268,7 @@ class Tracer(NDArrayOperatorsMixin):
         return Tracer
 
     def __pow__(self, other: Any) -> Any:
-        if self.dtype == bool and type(other) is int and other == 2:
+        if self.dtype == bool and type(other) is int and other == 2 and not self.is_scalar:
             return cast(self, (np.ones(1, bool) ** 2).dtype).copy()  # NumPy squares it instead
         return super().__pow__(other)
 
@@ -390,17 +390,25 @@ def _traced_call(key: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
         args = (lift(args[0]), *args[1:])  # `out` may be the only traced argument
     try:
         if isinstance(out, Tracer) and key in WIDENED_BY_OUT:
-            return write_into(out, WIDENED_BY_OUT[key](out.dtype, *args, **kwargs))
-        result = HANDLERS[key](*args, **kwargs)
+            result = WIDENED_BY_OUT[key](out.dtype, *args, **kwargs)
+        else:
+            result = HANDLERS[key](*args, **kwargs)
     except (TypeError, ValueError, IndexError, OverflowError) as error:
         problem = str(error).rpartition("() ")[2]
         raise refuse(f"cannot trace this call of {name}: {problem}") from None
-    if out is not None:
-        return write_into(out, result)
     function = getattr(key, "__name__", str(key))
+    if out is not None:
+        written = write_into(out, result)
+        return written[()] if not written.ndim and _gives_a_scalar(function, args) else written
     if function in SET_BY_HANDLER:
         return result
     return _as_numpys(result, function, [*args, *kwargs.values()], began)
+
+
+def _gives_a_scalar(function: str, args: Sequence[Any]) -> bool:
+    """In place of an `out=` with no axes. A scalar's methods do, and functions that call them."""
+    is_method = hasattr(np.ndarray, function) or function in ("amax", "amin", "around")
+    return function == "dot" or (is_method and bool(args) and lift(args[0]).is_scalar)
 
 
 def _as_numpys(result: Any, function: str, arguments: list[Any], began: int) -> Any:

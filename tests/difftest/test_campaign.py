@@ -143,6 +143,14 @@ def test_openvino_refuses_float64_that_no_input_has():
     assert report.ok and covered["refused"]
 
 
+def test_a_target_that_always_says_the_same_has_one_finding():
+    def target(model, inputs):
+        raise RuntimeError("no licence")
+
+    campaign = rc.fuzz(10, against=target, workers=1)
+    assert [len(finding.graphs) for finding in campaign.findings] == [10]
+
+
 def test_a_finding_with_no_ops_does_not_swallow_the_others():
     def case(fn, dtype):
         return Case(rc.trace(fn, np.ones(2, dtype)), [np.ones(2, dtype)])
@@ -160,7 +168,8 @@ def test_a_standalone_script_runs_with_no_refcomp(target):
     script = standalone_script(target, Case(rc.trace(lambda x: abs(x) + 1, x), [x]))
     assert "import refcomp" not in script
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert printed.splitlines()[-2:] == ["expected [[2.5 inf]]", "found    [[2.5 inf]]"]
+    result = "array([[2.5, inf]], dtype=float32)"
+    assert printed.splitlines()[-2:] == [f"expected {result}", f"found    {result}"]
 
 
 @pytest.mark.extras

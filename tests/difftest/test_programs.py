@@ -91,6 +91,7 @@ def test_a_finding_shrinks_to_a_few_lines_and_has_a_test(tmp_path):
         ("np.zeros(2, 'i1')", ["np.power(a, -1, out=a, where=a > 1)"]),
         ("np.array([[np.inf, -1], [2, 3]])", ["t0 = np.linalg.multi_dot([a, a.T, a])"]),
         ("np.ones((2, 2))", ["t0 = np.linalg.multi_dot([a[0], a, a[:, :1], a[:1], a[1]])"]),
+        ("np.True_", ["t0 = a ** 2"]),
         ("np.array(0)", ["a[...] = 100", "t0 = np.nanstd(a, dtype='int32')"]),
         ("np.array([[0, 5]])", ["t0 = np.unravel_index(a, (3, 4))[0]", "t0.ravel().fill(3)"]),
         ("np.array(1)", ["t0 = np.ones_like(a, shape=3).ravel('A')", "t0.put(a, 5)"]),
@@ -101,7 +102,7 @@ def test_what_campaigns_have_found(argument, body):
     assert report.ok and not covered["refused"], str(report)
 
 
-@pytest.mark.parametrize("argument", ["np.array(2.0)", "np.float64(2)"])
+@pytest.mark.parametrize("argument", ["np.array(2.0)", "np.float64(2)", "np.float16(2)"])
 @pytest.mark.parametrize(
     "call",
     [
@@ -113,6 +114,9 @@ def test_what_campaigns_have_found(argument, body):
         "np.unravel_index(a.astype(int), (3, 4))[1]",
         "np.median(a, keepdims=True)",
         "np.percentile(a, 25, keepdims=True)",
+        "np.max(a, out=np.copy(a))",
+        "np.dot(a, a, out=np.copy(a))",
+        "np.choose(a.astype(int) % 2, [a, a], out=np.copy(a))",
         "a.squeeze()",
         "a.T",
     ],

@@ -83,16 +83,27 @@ class Graphs:
         """Another graph has all its ops, or takes a user's pass through all the same code."""
         if ":" in symptom and not self.subject.against:  # an exception, from the same line
             return lambda case: True
+        if ":" in symptom:  # all of another system's exceptions may come from one line
+            message = self._message(small)
+            return lambda case: self._message(case) == message or _has_ops_of(small, case)
 
         def path(case: Case) -> frozenset[int]:
             if not self.subject.own_passes or symptom in MOST_TRIES:
                 return frozenset()
             return frozenset(worker.call(self.job, steering.probe, case).path)
 
-        ops, code = ops_in(small.graph), path(small)
-        if not ops and self.subject.against:  # it cannot even return an input of that dtype
+        if not small.graph.nodes and self.subject.against:  # it cannot return that dtype
             return lambda case: _dtypes_in(small) <= _dtypes_in(case)
-        return lambda case: ops <= ops_in(case.graph) or (bool(code) and code <= path(case))
+        code = path(small)
+        return lambda case: _has_ops_of(small, case) or (bool(code) and code <= path(case))
+
+    def _message(self, case: Case) -> list[str]:
+        difference = attempt(self.job, case, False)[0].difference
+        return difference.problem.splitlines()[:1] if difference else []
+
+
+def _has_ops_of(small: Case, case: Case) -> bool:
+    return ops_in(small.graph) <= ops_in(case.graph)
 
 
 def _dtypes_in(case: Case) -> set[DType]:

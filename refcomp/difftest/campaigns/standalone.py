@@ -6,21 +6,19 @@ from refcomp.difftest.generating.case import Case
 from refcomp.difftest.programs.script import literal
 from refcomp.interpreter import run
 
+IMPORTS = {
+    "onnxruntime": "import onnxruntime",
+    "openvino": "import openvino",
+    "tvm": "import tvm\nfrom tvm.relax.frontend.onnx import from_onnx",
+}
 RUNNERS = {
     "onnxruntime": """\
-import onnxruntime
-
 found = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)""",
     "openvino": """\
-import openvino
-
 core, options = openvino.Core(), {"INFERENCE_PRECISION_HINT": "f32"}
 compiled = core.compile_model(core.read_model(model.SerializeToString()), "CPU", options)
 found = compiled(list(inputs.values())).to_tuple()""",
     "tvm": """\
-import tvm
-from tvm.relax.frontend.onnx import from_onnx
-
 module = tvm.relax.transform.DecomposeOpsForInference()(from_onnx(model))
 machine = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())
 found = machine["main"](*map(tvm.runtime.tensor, inputs.values()))
@@ -29,6 +27,7 @@ found = [x.numpy() for x in ([found] if len(expected) == 1 else found)]""",
 SCRIPT = """\
 import numpy as np
 import onnx.parser
+{imports}
 
 model = onnx.parser.parse_model({text})
 inputs = {{{inputs}}}
@@ -36,8 +35,8 @@ expected = [{expected}]
 
 {runner}
 
-print("expected", *expected)
-print("found   ", *found)
+print("expected", *map(repr, expected))
+print("found   ", *map(repr, found))
 """
 
 
@@ -47,11 +46,13 @@ def standalone_script(target: str, case: Case) -> str:
     from refcomp.onnx import to_model
 
     model = to_model(case.graph)
-    text = onnx.printer.to_text(model).replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
+    lines = map(str.rstrip, onnx.printer.to_text(model).splitlines())
+    text = "\n".join(lines).replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
     given = zip(model.graph.input, case.inputs, strict=True)
     return SCRIPT.format(
         text=f'"""\n{text}\n"""',
         inputs=", ".join(f"{value.name!r}: {literal(x)}" for value, x in given),
         expected=", ".join(map(literal, run(case.graph, case.inputs))),
+        imports=IMPORTS[target],
         runner=RUNNERS[target],
     )

@@ -112,6 +112,7 @@ def _is_a_quirk(line: str, x: Any, variables: dict[str, Any]) -> bool:
     return (
         (".at(" in line and x.dtype == "uint64")  # it may cast back from a negative float
         or (bool(re.search("nan(quantile|percentile)", line)) and not x.size)  # it drops an axis
+        or ("einsum('ii" in line and not x.size)  # it reads a diagonal that is not there
         or ("apply_along_axis" in line and "out=" in line)
         or (bool(re.search("dot|inner", line)) and "([])" in line)  # it takes the other's dtype
         or (bool(ONLY_IF_FINITE.search(line)) and not is_finite)

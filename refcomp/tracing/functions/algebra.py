@@ -96,7 +96,7 @@ def _multi_dot(arrays: Any) -> Any:
 
     def product(i: int, j: int) -> Any:
         cut = best[i, j][1]
-        return matrices[i] if j == i + 1 else product(i, cut) @ product(cut, j)
+        return matrices[i] if j == i + 1 else np.dot(product(i, cut), product(cut, j))
 
     return product(0, len(matrices))
 
