@@ -39,6 +39,11 @@ def _reciprocal(x: Any) -> Any:
     return 1 / x if is_float(x.dtype) else np.where(abs(x) == 1, x, 0)
 
 
+def _ratio(x: Any, a: float, b: float) -> Any:
+    """`a / b`, divided in the dtype of `x`, as NumPy's constants are."""
+    return x.dtype.type(a) / x.dtype.type(b)
+
+
 # Ufuncs that are not ops. Their operands arrive already cast.
 FORMULAS: dict[str, Callable[..., Any]] = {
     "positive": lambda x: x.copy(),
@@ -60,8 +65,8 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "logical_not": lambda x: ~cast(x, bool),
     "logaddexp": _log_add_exp,
     "heaviside": lambda x, at_zero: np.where(x == 0, at_zero, np.maximum(np.sign(x), 0)),
-    **dict.fromkeys(("deg2rad", "radians"), lambda x: x * (math.pi / 180)),
-    **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
+    **dict.fromkeys(("deg2rad", "radians"), lambda x: x * _ratio(x, math.pi, 180)),
+    **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * _ratio(x, 180, math.pi)),
 }
 _HOMES = ("numpy", "scipy.special")  # where a ufunc's name says what it computes
 _REDUCERS = {

@@ -364,7 +364,11 @@ def call_handler(key: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
 def plain_data(x: Any) -> Any:
     """An argument as NumPy needs it: with each tracer's data, which must be known."""
     if isinstance(x, Tracer):
-        return x.item() if x.is_weak else np.asarray(x)
+        if x.is_weak:
+            return x.item()
+        data = np.asarray(np.asarray(x), order="C").view()  # so that what may be a view is one
+        data.flags.writeable = False
+        return data
     if isinstance(x, Size):
         return operator.index(x)  # which refuses
     return type(x)(map(plain_data, x)) if type(x) in (list, tuple) else x

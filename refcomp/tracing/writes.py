@@ -163,7 +163,7 @@ class Flat:
         return (self[position] for position in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
-        return self.base.flatten()[key]
+        return self.base.flatten()[key].copy()
 
     def __setitem__(self, key: Any, new: Any) -> None:
         if key is ... or isinstance(key, slice):

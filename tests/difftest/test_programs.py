@@ -91,6 +91,8 @@ def test_a_finding_shrinks_to_a_few_lines_and_has_a_test(tmp_path):
         ("np.zeros(2, 'i1')", ["np.power(a, -1, out=a, where=a > 1)"]),
         ("np.array([[np.inf, -1], [2, 3]])", ["t0 = np.linalg.multi_dot([a, a.T, a])"]),
         ("np.ones((2, 2))", ["t0 = np.linalg.multi_dot([a[0], a, a[:, :1], a[:1], a[1]])"]),
+        ("np.arange(3)", ["t0 = a.flat[::2]", "t0.ravel()[0] = 7"]),
+        ("np.array([5.0])", ["np.degrees(a.astype('u2'), out=a)"]),
         ("np.True_", ["t0 = a ** 2"]),
         ("np.array(0)", ["a[...] = 100", "t0 = np.nanstd(a, dtype='int32')"]),
         ("np.array([[0, 5]])", ["t0 = np.unravel_index(a, (3, 4))[0]", "t0.ravel().fill(3)"]),
@@ -125,6 +127,15 @@ def test_a_result_with_no_axes_is_a_scalar_just_where_numpys_is(argument, call):
     script = Script((f"a = {argument}",), (f"t0 = {call}", "t1 = t0", "t1 += 1"))
     report, covered = try_script(script)
     assert report.ok and not covered["refused"], str(report)
+
+
+def test_a_view_that_numpy_makes_of_a_known_argument_loses_no_write():
+    def fn(x):
+        x.fill(2)
+        x.ravel("A")[0] = 3
+
+    with pytest.raises(rc.TraceError, match="not certain whether this write reaches x"):
+        rc.trace(fn, np.zeros((1, 2)))
 
 
 def test_a_plain_arrays_method_with_a_traced_out_gets_advice_that_works():

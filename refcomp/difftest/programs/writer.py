@@ -113,10 +113,19 @@ def _is_a_quirk(line: str, x: Any, variables: dict[str, Any]) -> bool:
         (".at(" in line and x.dtype == "uint64")  # it may cast back from a negative float
         or (bool(re.search("nan(quantile|percentile)", line)) and not x.size)  # it drops an axis
         or ("einsum('ii" in line and not x.size)  # it reads a diagonal that is not there
+        or (bool(re.search("choose.*mode=.*out=", line)))  # it may overwrite its own indices
+        or (bool(re.search("nan(max|min).*where=", line)) and np.isscalar(x))  # it drops `initial`
+        or (bool(re.search(r"prod|multiply\.", line)) and _may_overflow_float16(line, x))
         or ("apply_along_axis" in line and "out=" in line)
         or (bool(re.search("dot|inner", line)) and "([])" in line)  # it takes the other's dtype
         or (bool(ONLY_IF_FINITE.search(line)) and not is_finite)
     )
+
+
+def _may_overflow_float16(line: str, x: Any) -> bool:
+    """NumPy rounds each partial product to float16, and refcomp only the results."""
+    is_narrow = x.dtype == "float16" or "'float16'" in line
+    return is_narrow and np.log2(np.maximum(abs(x.astype(float)), 1)).sum() >= 15
 
 
 def in_numpy(script: Script) -> dict[str, Any] | None:
