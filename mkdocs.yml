@@ -1,7 +1,8 @@
 site_name: refcomp
 site_description: A tensor compiler that you can read in a weekend
 exclude_docs: |
-  *.py
+  /*.py
+  /images/*.py
   __pycache__/
 theme:
   name: material
@@ -71,3 +72,4 @@ nav:
       - Compatibility: compatibility.md
       - Benchmarks: benchmarks.md
       - Fuzzing campaigns: campaigns.md
+      - Findings in other systems: systems.md

@@ -61,6 +61,8 @@ class Writer:
             raise Unsupported("an ONNX file holds at most 2 GiB; save this graph as .rc instead")
         name = self.names.fresh(name or f"{self.prefix}.c")
         self.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+        if not array.size:  # OpenVINO takes a tensor whose raw_data is set but empty for a scalar
+            self.graph.initializer[-1].ClearField("raw_data")
         return Tensor(self, name, array.dtype)
 
     def empty(self, type: TensorType) -> Tensor:

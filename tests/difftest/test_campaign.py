@@ -136,6 +136,13 @@ def test_other_systems_agree_on_plain_graphs(target):
 
 
 @pytest.mark.extras
+def test_openvino_keeps_the_shape_of_an_exported_empty_result():
+    x = np.ones((2, 0), np.float32)
+    case = Case(rc.trace(np.exp, x), [x])
+    assert trial(Subject(against=find_target("openvino")), case, False)[0].agreed == ("openvino",)
+
+
+@pytest.mark.extras
 def test_openvino_refuses_float64_that_no_input_has():
     x = np.ones(2, np.float32)
     case = Case(rc.trace(lambda x: np.sin(x.astype(float)).astype(x.dtype), x), [x])
