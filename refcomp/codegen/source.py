@@ -320,7 +320,7 @@ class _Writer:
             if store.reducer:
                 values = [_call(store.reducer, [*values, f"load_where({place}, {lanes})"])]
             self.line(f"store_where({place}, {values[0]}, {lanes})")
-        elif store.reducer and self.vector.reduces:
+        elif store.reducer and store.skips_terms:
             old = self.row(store.buffer, offset)
             self.line(f"{old} = where({mask}, {_call(store.reducer, [*values, old])}, {old})")
         else:  # lanes of a register that are past the end are never stored, so may hold anything

@@ -27,6 +27,8 @@ class Store:
     values: tuple[str, ...]
     reducer: str | None = None
     guards: Conditions = ()
+    skips_terms: bool = False
+    """Whether a guard can turn off a vector's lane whose total will still be read."""
 
 
 @dataclass(frozen=True)

@@ -69,3 +69,20 @@ def test_a_guard_that_only_a_producer_has_does_not_skip_its_reader(mark):
     for loop in ("i_inner", "x_packed_i_inner"):
         nest = getattr(nest, mark)(loop)
     np.testing.assert_array_equal(rc.compile(nest)(x), np.pad(x, (8, 8), constant_values=7))
+
+
+@pytest.mark.parametrize("reduce", [np.min, lambda x: np.exp(x).sum()])
+@pytest.mark.parametrize("unrolled", [False, True])
+def test_lanes_past_a_dynamic_length_add_no_terms_after_rfactor(reduce, unrolled):
+    """The lanes' loop no longer reduces, but their totals are all read."""
+
+    def schedule(nest, target):
+        nest = nest.split("k", 8).accumulate("k_outer").vectorize("k_inner", reduce=True)
+        nest = nest.rfactor("k_inner").reorder("k_inner", "k_outer").accumulate("k_outer")
+        return nest.unroll("k_outer") if unrolled else nest
+
+    graph = rc.trace(reduce, rc.TensorType((rc.Dim("n", max=19),), "float64"))
+    program = rc.compile(graph, stages={"schedule": schedule})
+    for length in (3, 12, 19):
+        x = np.linspace(1, 2, length)
+        np.testing.assert_allclose(program(x), reduce(x), rtol=1e-12)

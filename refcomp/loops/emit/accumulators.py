@@ -149,10 +149,17 @@ class _Writer:
         add_term = Store(
             totals.buffer, totals.index, stage.body, reduction.terms, reduction.op, stage.guards
         )
+        add_term = replace(add_term, skips_terms=self.lanes_skip_terms())
         if reduction.running:  # a scan stores the total after every term
             store_total = replace(self.finishing_store(totals), guards=stage.guards)
             return self.in_loops(loops, (add_term, store_total))
         return self.in_loops(loops, (add_term,))
+
+    def lanes_skip_terms(self) -> bool:
+        """As under `16*k + lane < n`. Under `16*j + lane < n`, it has all terms or no total."""
+        reducing = {loop.name for loop in self.stage.loops if loop.reduces}
+        lanes = {loop.name for loop in self.stage.loops if loop.kind == "vector"}
+        return any(guard.names & reducing and guard.names & lanes for guard in self.stage.guards)
 
     def inner_level(
         self, totals: Accumulator, loops: Sequence[Loop], axes: Sequence[Loop]
