@@ -10,6 +10,7 @@ from refcomp.codegen import kernels
 from refcomp.difftest import generate
 from refcomp.difftest.campaigns.trial import Subject, trial
 from refcomp.difftest.generating.variants import with_bad_index
+from refcomp.difftest.judging.gradients import judge_gradients
 from tests.difftest import subjects
 from tests.difftest.faults import FAULTS
 
@@ -75,3 +76,16 @@ def test_what_finite_differences_cannot_judge_is_no_finding(fn):
     case = rc.difftest.Case(rc.trace(fn, x), [x], {"gradients": 0})
     report, covered = trial(Subject(fast=True), case, True)
     assert report.ok and covered["feature gradients"], str(report)
+
+
+def test_a_nan_gradient_at_one_kink_among_many_elements_is_no_finding():
+    x, y = np.arange(200.0), np.zeros(200)
+    assert judge_gradients(rc.trace(lambda x, y: np.hypot(x, y), x, y), [x, y], ["x"]) is None
+
+
+def test_a_fault_that_needs_no_bad_index_is_not_blamed_on_the_checks(request):
+    request.addfinalizer(FAULTS["dce_follows_one_operand"].plant())
+    inputs = [np.float32([1, 2]), np.array([1, 0])]
+    graph = rc.trace(lambda x, ids: (x + 1)[ids] + np.exp(x), *inputs)
+    report, covered = trial(Subject(), rc.difftest.Case(graph, inputs, {"bad_indices": 0}), True)
+    assert covered["feature bad_indices"] and report.stage == "eliminate_dead_code"

@@ -167,7 +167,9 @@ class _Slopes:
             self.sources, run(self.gradient, [*inputs, *seeds]), strict=True
         ):
             position = self.graph.inputs.index(source)
-            for index, direction in self._directions(inputs[position]):
+            for index, direction in self._directions(inputs[position], np.isnan(gradient)):
+                if not direction.any():
+                    continue
                 slope = float(np.where(direction != 0, gradient * direction, 0).sum())
                 if np.isinf(slope) or (np.isnan(slope) and not all_finite):
                     continue
@@ -177,14 +179,20 @@ class _Slopes:
                     return Difference(problem, source.name, "", "", index, measured, slope)
         return None
 
-    def _directions(self, x: Array) -> Iterator[tuple[tuple[int, ...] | None, Array]]:
-        """Single elements, and then all of them at once."""
-        for flat in self.rng.choice(x.size, min(x.size, self.elements), replace=False):
+    def _directions(
+        self, x: Array, is_nan: Array
+    ) -> Iterator[tuple[tuple[int, ...] | None, Array]]:
+        """Single elements, and then all of them at once.
+
+        One whose gradient is NaN is only probed alone: it may be at a kink, which the others hide.
+        """
+        drawn = self.rng.choice(x.size, min(x.size, self.elements), replace=False)
+        for flat in dict.fromkeys([*drawn, *np.flatnonzero(is_nan)[: self.elements]]):
             direction = np.zeros(x.shape)
             direction.flat[flat] = 1
             yield tuple(map(int, np.unravel_index(flat, x.shape))), direction
         if x.size > self.elements:
-            yield None, _sizes(x) * self.rng.standard_normal(x.shape)
+            yield None, np.where(is_nan, 0, _sizes(x) * self.rng.standard_normal(x.shape))
 
     def _refuting(
         self,

@@ -29,6 +29,7 @@ MOST_ELEMENTS = 300
 ASSIGNS_A_VARIABLE = re.compile(r"\] = ([abct]\d*\b.*)")
 # BLAS skips a scalar factor of 0, bins with a NaN are in no order, and no integer holds a NaN.
 ONLY_IF_FINITE = re.compile(r"(?<!vec)(?<!v)dot\(|inner|digitize.*sort|dtype='u?int")
+SEVERAL_STEPS = re.compile("norm|cross|var|std|average|polyval|trapezoid")
 WORDS = {
     "bool": ["True", "False"],
     "int": ["0", "1", "1", "2", "-1", "-2"],
@@ -115,7 +116,8 @@ def _is_a_quirk(line: str, x: Any, variables: dict[str, Any]) -> bool:
         or ("einsum('ii" in line and not x.size)  # it reads a diagonal that is not there
         or (bool(re.search("choose.*mode=.*out=", line)))  # it may overwrite its own indices
         or (bool(re.search("nan(max|min).*where=", line)) and np.isscalar(x))  # it drops `initial`
-        or (bool(re.search(r"prod|multiply\.", line)) and _may_overflow_float16(line, x))
+        or ("np.ix_" in line and not x.size)  # it checks no index if the result is empty
+        or _may_overflow_float16(line, x)
         or ("apply_along_axis" in line and "out=" in line)
         or (bool(re.search("dot|inner", line)) and "([])" in line)  # it takes the other's dtype
         or (bool(ONLY_IF_FINITE.search(line)) and not is_finite)
@@ -123,9 +125,13 @@ def _is_a_quirk(line: str, x: Any, variables: dict[str, Any]) -> bool:
 
 
 def _may_overflow_float16(line: str, x: Any) -> bool:
-    """NumPy rounds each partial product to float16, and refcomp only the results."""
-    is_narrow = x.dtype == "float16" or "'float16'" in line
-    return is_narrow and np.log2(np.maximum(abs(x.astype(float)), 1)).sum() >= 15
+    """NumPy rounds each step of a function to float16, and refcomp only its results."""
+    if x.dtype != "float16" and "'float16'" not in line:
+        return False
+    bits = np.log2(np.maximum(abs(x.astype(float)), 1))
+    if re.search(r"prod|multiply\.", line):
+        return bool(bits.sum() >= 15)
+    return bool(SEVERAL_STEPS.search(line) and 3 * np.max(bits, initial=0) >= 14)
 
 
 def in_numpy(script: Script) -> dict[str, Any] | None:
