@@ -26,7 +26,7 @@ CHANCES = {
     "lengths": 0.25,
     "gradients": 0.12,
     "choices": 0.45,
-    "fast_math": 0.04,
+    "fast_math": 0.02,  # its patterns are large, so each costs as much as ten other graphs
     "bad_indices": 0.4,
 }
 FAMILY_OF = {"updates": "update", "sorts": "sort", "control": "control"}

@@ -58,7 +58,10 @@ def generate(
             any(grow(draft) for _ in range(10))
         if draft.made:
             case = _finish(draft)
-            return replace(case, settings={**case.settings, **settings_for(drawn, rng)})
+            settings = {**case.settings, **settings_for(drawn, rng)}
+            if "fast_math" in settings:  # unfused, Winograd's transforms are 200 kernels of one op
+                settings.pop("fuse", None)
+            return replace(case, settings=settings)
     raise InputError(f"no graph can be made of {', '.join(names)} in {', '.join(map(str, types))}")
 
 
