@@ -109,7 +109,7 @@ class Program:
         try:
             workspace = self._idle.pop()  # atomic, so no two calls get the same one
         except IndexError:
-            workspace = self._workspace(self.plan.launches, self._fixed, self.plan.arena)
+            workspace = self._workspace()
         try:
             for position, array in enumerate(arrays):
                 workspace.arrays[position] = id(array)
@@ -173,16 +173,17 @@ class Program:
             results.append(array if is_in_order(array, slot) and not overlaps else make())
         return results
 
-    def _workspace(
-        self, launches: Sequence[Launch], fixed: Mapping[Slot, Array], arena: Arena
-    ) -> Workspace:
-        passed = self.plan.inputs + self.plan.outputs + self.plan.lengths
-        flags = self._trips.flags if self._trips else ()
-        return Workspace(launches, self._addresses, fixed, passed, arena, self._workers, flags)
+    def _workspace(self) -> Workspace:
+        plan, flags = self.plan, self._trips.flags if self._trips else ()
+        passed = plan.inputs + plan.outputs + plan.lengths
+        return Workspace(
+            plan.launches, self._addresses, self._fixed, passed, plan.arena, self._workers, flags
+        )
 
     def _run_once(self, launch: Launch, arrays: Mapping[Slot, Array]) -> None:
         workers = 1 if self._trips else self._workers  # whichever walker is there already
-        launcher.walk(self._workspace([launch], arrays, Arena({}, 0, 0)), workers)
+        alone = Workspace([launch], self._addresses, arrays, (), Arena({}, 0, 0), self._workers)
+        launcher.walk(alone, workers)  # there is no call yet, so no input, output or loop's flag
 
     @property
     def constants(self) -> Mapping[Slot, Array]:

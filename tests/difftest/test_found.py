@@ -86,3 +86,36 @@ def test_lanes_past_a_dynamic_length_add_no_terms_after_rfactor(reduce, unrolled
     for length in (3, 12, 19):
         x = np.linspace(1, 2, length)
         np.testing.assert_allclose(program(x), reduce(x), rtol=1e-12)
+
+
+PACKED_BESIDE_A_LOOP = """
+    import numpy as np, refcomp as rc
+
+    graph = rc.parse('''refcomp 2
+    graph main {
+      input go: bool[]
+      input x: float32[4,2]
+      const w: float32[2,37] = %s
+      loop = control.while_loop(go, x, body=graph body {
+        input go: bool[]
+        input x: float32[4,2]
+        stop: bool[] = invert(go)
+        twice: float32[4,2] = add(x, x)
+        output stop
+        output twice
+      })
+      flag: bool[] = control.project(loop, index=0)
+      last: float32[4,2] = control.project(loop, index=1)
+      product: float32[4,37] = matmul(last, w)
+      output flag
+      output product
+    }''' % ([1.0] * 74))
+    program = rc.compile(graph)
+    flag, product = program(np.array(True), np.ones((4, 2), np.float32))
+    print(len(program.plan.setup), flag, np.unique(product))
+"""
+
+
+def test_weights_are_packed_in_a_program_that_returns_a_loops_flag(tmp_path):
+    """Packing runs before any call, so must not look for the address of an output."""
+    assert run_python(tmp_path, PACKED_BESIDE_A_LOOP) == "1 False [4.]"
