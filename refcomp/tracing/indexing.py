@@ -87,6 +87,8 @@ def _gathered(x: Any, key: Key) -> Any:
         x = np.moveaxis(x, axes, range(at, at + len(axes)))
     if len(axes) == 1:
         return _take(x, remaining[axes[0]], at)
+    if 0 in key.index_shape:  # no element is read, so NumPy checks no index
+        return np.zeros_like(x, shape=(*x.shape[:at], *key.index_shape, *x.shape[at + len(axes) :]))
     extents, flat = x.shape[at : at + len(axes)], 0
     for index, extent in zip(key.arrays, extents, strict=True):
         # Taking from arange wraps a negative index, and checks each against its own axis.

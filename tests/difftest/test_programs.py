@@ -93,6 +93,8 @@ def test_a_finding_shrinks_to_a_few_lines_and_has_a_test(tmp_path):
         ("np.ones((2, 2))", ["t0 = np.linalg.multi_dot([a[0], a, a[:, :1], a[:1], a[1]])"]),
         ("np.arange(3)", ["t0 = a.flat[::2]", "t0.ravel()[0] = 7"]),
         ("np.array([5.0])", ["np.degrees(a.astype('u2'), out=a)"]),
+        ("np.array([[3]])", ["t0 = a[np.ix_(a[0, :0], a[0])]"]),
+        ("np.array([[3]])", ["a[np.ix_(a[0, :0], a[0])] = 1"]),
         ("np.True_", ["t0 = a ** 2"]),
         ("np.array(0)", ["a[...] = 100", "t0 = np.nanstd(a, dtype='int32')"]),
         ("np.array([[0, 5]])", ["t0 = np.unravel_index(a, (3, 4))[0]", "t0.ravel().fill(3)"]),

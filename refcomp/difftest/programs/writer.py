@@ -116,7 +116,6 @@ def _is_a_quirk(line: str, x: Any, variables: dict[str, Any]) -> bool:
         or ("einsum('ii" in line and not x.size)  # it reads a diagonal that is not there
         or (bool(re.search("choose.*mode=.*out=", line)))  # it may overwrite its own indices
         or (bool(re.search("nan(max|min).*where=", line)) and np.isscalar(x))  # it drops `initial`
-        or ("np.ix_" in line and not x.size)  # it checks no index if the result is empty
         or _may_overflow_float16(line, x)
         or ("apply_along_axis" in line and "out=" in line)
         or (bool(re.search("dot|inner", line)) and "([])" in line)  # it takes the other's dtype
