@@ -134,7 +134,7 @@ def _ufunc_into(
 
 def harmless_where(where: Any, ufunc: np.ufunc, operands: Any) -> Any:
     """A negative integer power is an error, but must not be one where the result is not wanted."""
-    if ufunc is not np.power or (np.isscalar(operands[1]) and np.all(operands[1] >= 0)):
+    if ufunc is not np.power or (isinstance(operands[1], int | float) and operands[1] >= 0):
         return operands
     base, exponent = promote(*operands)
     return (base, np.where(where, exponent, 0)) if exponent.dtype.kind == "i" else operands
