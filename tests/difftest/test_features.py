@@ -10,7 +10,7 @@ from refcomp.codegen import kernels
 from refcomp.difftest import generate
 from refcomp.difftest.campaigns.trial import Subject, trial
 from refcomp.difftest.generating.variants import with_bad_index
-from refcomp.difftest.judging.gradients import judge_gradients
+from refcomp.difftest.judging.gradients import has_a_singular_op, judge_gradients
 from tests.difftest import subjects
 from tests.difftest.faults import FAULTS
 
@@ -70,12 +70,26 @@ def nan_in_a_branch(x):
     return rc.cond(x[1] > 0, lambda x: np.arccos(x)[0], lambda x: x[0], x)
 
 
-@pytest.mark.parametrize("fn", [nan_in_a_branch, lambda x: np.fmod(x, np.float32(1e-45))])
+@pytest.mark.parametrize(
+    "fn",
+    [
+        nan_in_a_branch,
+        lambda x: np.fmod(x, np.float32(1e-45)),
+        lambda x: np.arccos(rc.nn.softmax(x[:1])),
+        lambda x: np.sqrt(x - x),
+    ],
+)
 def test_what_finite_differences_cannot_judge_is_no_finding(fn):
     x = np.float32([0.5, 2])
     case = rc.difftest.Case(rc.trace(fn, x), [x], {"gradients": 0})
     report, covered = trial(Subject(fast=True), case, True)
     assert report.ok and covered["feature gradients"], str(report)
+
+
+def test_an_op_is_singular_only_where_its_slope_is_not_finite():
+    graph = rc.trace(lambda x: np.sqrt(x) + (x - 5) ** 2.0, np.ones(2))
+    assert has_a_singular_op(graph, [np.array([0.0, 1.0])])
+    assert not has_a_singular_op(graph, [np.array([2.0, 1.0])])
 
 
 def test_a_nan_gradient_at_one_kink_among_many_elements_is_no_finding():

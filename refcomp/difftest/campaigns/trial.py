@@ -16,7 +16,11 @@ from refcomp.difftest.campaigns.targets import Target
 from refcomp.difftest.generating.case import Case
 from refcomp.difftest.generating.variants import with_bad_index, with_dynamic_axes
 from refcomp.difftest.judging.blame import Report, check_levels
-from refcomp.difftest.judging.gradients import gradient_and_seeds, judge_gradients
+from refcomp.difftest.judging.gradients import (
+    gradient_and_seeds,
+    has_a_singular_op,
+    judge_gradients,
+)
 from refcomp.difftest.judging.levels import MOST_IN_FAST_MODE, instructions_run
 from refcomp.difftest.judging.rounding import FOREIGN
 from refcomp.difftest.judging.trials import make_trials
@@ -156,9 +160,11 @@ def _wrong_gradient(case: Case) -> Difference | None:
 
     run(graph, case.inputs, Walk(noting))
     sizes = np.concatenate([abs(np.asarray(x).astype(float)).ravel() for x in values])
-    if ((sizes == 0) | ((sizes > LEAST_DIFFERENTIATED) & (sizes < MOST_DIFFERENTIATED))).all():
-        return judge_gradients(case.graph, case.inputs, wrt)
-    return None
+    if not ((sizes == 0) | ((sizes > LEAST_DIFFERENTIATED) & (sizes < MOST_DIFFERENTIATED))).all():
+        return None
+    difference = judge_gradients(case.graph, case.inputs, wrt)
+    is_spoilt = difference and not difference.op and np.isnan(difference.found)
+    return None if is_spoilt and has_a_singular_op(case.graph, case.inputs) else difference
 
 
 def _gradient_of(case: Case) -> Case:

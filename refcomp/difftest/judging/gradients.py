@@ -10,7 +10,7 @@ left and the right differ, or where the results are not finite.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -19,6 +19,7 @@ import numpy as np
 
 from refcomp.autodiff.activity import depending_on
 from refcomp.autodiff.graphs import differentiated, with_sources
+from refcomp.difftest.judging.trips import Walk
 from refcomp.difftest.judging.verdict import Difference, Run, live_part
 from refcomp.interpreter import evaluate, run
 from refcomp.ir import Builder, Graph, Node, Value, lookup
@@ -117,14 +118,38 @@ def _first_in_bodies(node: Node, operands: Sequence[Array]) -> Difference | None
     return found[0].within(node, 0) if found and found[0] else None
 
 
-def _alone(node: Node, operands: Sequence[Array], active: set[Value]) -> Difference | None:
+def _slopes_of(node: Node, active: Container[Value]) -> _Slopes | None:
+    """Of a graph of this node alone, by those of its operands that are active."""
     inputs = tuple(Value(f"operand {n}", x.type) for n, x in enumerate(node.operands))
     graph = Graph(inputs, (replace(node, operands=inputs),), (node.result,))
     try:
-        slopes = _Slopes(
+        return _Slopes(
             graph, [x for x, y in zip(inputs, node.operands, strict=True) if y in active]
         )
     except Unsupported:  # the whole graph was not refused, so no gradient comes this way
+        return None
+
+
+def has_a_singular_op(graph: Graph, inputs: Sequence[Array]) -> bool:
+    """Whether some op has no finite slope at its operands, as `sqrt` at 0 or `arccos` at 1.
+
+    The chain rule may then give NaN for a smooth result, though every rule is right.
+    """
+    found: list[bool] = []
+
+    def probed(node: Node, operands: Sequence[Array]) -> Array:
+        floats = {x for x in node.operands if is_float(x.dtype) and x.data is None}
+        if floats and is_float(node.result.dtype) and (slopes := _slopes_of(node, floats)):
+            gradients = run(slopes.gradient, [*operands, np.ones(node.result.shape)])
+            found.extend(not np.isfinite(gradient).all() for gradient in gradients)
+        return evaluate(node, operands)
+
+    run(*in_float64(for_inputs(graph, inputs), inputs), Walk(probed))
+    return any(found)
+
+
+def _alone(node: Node, operands: Sequence[Array], active: set[Value]) -> Difference | None:
+    if (slopes := _slopes_of(node, active)) is None:
         return None
     is_rule = lookup(node.op).gradient is not None
     found = slopes.at(operands) if is_rule else slopes.away_from_kinks(operands)
