@@ -113,7 +113,7 @@ def _define_reshape(function: Any, *methods: str) -> None:
         if function is np.squeeze and axis is None and holds_size(a.shape):
             raise needs_fixed_size("squeeze would drop it at length 1, unless it is given axis=")
         shape = shape_after(function, a, *args, **kwargs)
-        return a if a.is_scalar and not shape else _reshaped(a, shape)
+        return a if a.is_scalar and function is np.squeeze else _reshaped(a, shape)
 
 
 def _define_at_least(function: Any) -> None:

@@ -122,6 +122,7 @@ def test_what_campaigns_have_found(argument, body):
         "np.dot(a, a, out=np.copy(a))",
         "np.choose(a.astype(int) % 2, [a, a], out=np.copy(a))",
         "a.squeeze()",
+        "np.expand_dims(a, ())",
         "a.T",
     ],
 )

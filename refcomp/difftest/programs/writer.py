@@ -112,6 +112,7 @@ def _is_a_quirk(line: str, x: Any, variables: dict[str, Any]) -> bool:
     is_finite = all(np.isfinite(variables.get(name, 0)).all() for name in variables_in(line))
     return (
         (".at(" in line and x.dtype == "uint64")  # it may cast back from a negative float
+        or (".at(" in line and _may_leave_its_range(line, x))
         or (bool(re.search("nan(quantile|percentile)", line)) and not x.size)  # it drops an axis
         or ("einsum('ii" in line and not x.size)  # it reads a diagonal that is not there
         or (bool(re.search("choose.*mode=.*out=", line)))  # it may overwrite its own indices
@@ -121,6 +122,12 @@ def _is_a_quirk(line: str, x: Any, variables: dict[str, Any]) -> bool:
         or (bool(re.search("dot|inner", line)) and "([])" in line)  # it takes the other's dtype
         or (bool(ONLY_IF_FINITE.search(line)) and not is_finite)
     )
+
+
+def _may_leave_its_range(line: str, x: Any) -> bool:
+    """A float that is combined with an integer is cast back, which is defined only if it fits."""
+    is_mixed = x.dtype.kind in "iu" and re.search(r"float|\d\.\d", line)
+    return bool(is_mixed and (abs(x.astype(float)) > np.iinfo(x.dtype).max // 2).any())
 
 
 def _may_overflow_float16(line: str, x: Any) -> bool:
