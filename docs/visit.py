@@ -10,11 +10,18 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 site, problems = Path(sys.argv[1]).resolve(), []
+
+
+def note_failure(request):
+    if request.failure != "net::ERR_ABORTED":  # by leaving the page, as its icon may be
+        problems.append(f"{page.url} needs {request.url}: {request.failure}")
+
+
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
     page = browser.new_page(offline=True, viewport={"width": 390, "height": 800})
     page.on("pageerror", lambda error: problems.append(f"{page.url}: {error}"))
-    page.on("requestfailed", lambda request: problems.append(f"{page.url} needs {request.url}"))
+    page.on("requestfailed", note_failure)
     for file in sorted(set(site.glob("*.html")) - {site / "404.html"}):  # that one needs a server
         page.goto(file.as_uri(), wait_until="networkidle")
         if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
