@@ -88,7 +88,8 @@ def in_common_dtype(reduction: Callable[..., Any]) -> Callable[..., Tracer]:
     """For `WIDENED_BY_OUT`: NumPy reduces in a dtype that holds the operand's and that of `out`."""
 
     def widened(out: DType, a: Any, *args: Any, **options: Any) -> Tracer:
-        return cast(reduction(cast(a, np.result_type(a.dtype, out)), *args, **options), out)
+        wide = a if options.get("dtype") else cast(a, np.result_type(a.dtype, out))
+        return lift(reduction(wide, *args, **options))
 
     return widened
 

@@ -141,6 +141,12 @@ def test_a_view_that_numpy_makes_of_a_known_argument_loses_no_write():
         rc.trace(fn, np.zeros((1, 2)))
 
 
+def test_a_reduction_into_an_out_that_cannot_hold_it_is_refused():
+    """NumPy would cast its running total to `out`, and back."""
+    with pytest.raises(rc.TraceError, match="cannot write float64 into uint8"):
+        rc.trace(lambda x, out: np.maximum.reduce(x, out=out), np.ones(3), np.zeros((), "u1"))
+
+
 def test_a_plain_arrays_method_with_a_traced_out_gets_advice_that_works():
     which, x = np.array([1, 0]), np.array([3.0, 4.0])
     with pytest.raises(rc.TraceError, match=r"np.sum\(W, out=x\)"):

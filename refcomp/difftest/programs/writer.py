@@ -109,14 +109,17 @@ def write_script(seed: int | str) -> Script:
 
 def _is_a_quirk(line: str, x: Any, variables: dict[str, Any]) -> bool:
     """Where what NumPy does is an accident, which tracing need not repeat."""
+    is_nanquantile = bool(re.search("nan(quantile|percentile)", line))
     is_finite = all(np.isfinite(variables.get(name, 0)).all() for name in variables_in(line))
     return (
         (".at(" in line and x.dtype == "uint64")  # it may cast back from a negative float
         or (".at(" in line and _may_leave_its_range(line, x))
-        or (bool(re.search("nan(quantile|percentile)", line)) and not x.size)  # it drops an axis
+        or (is_nanquantile and not x.size)  # it drops an axis
+        or (is_nanquantile and not is_finite and x.itemsize < 8)  # all-NaN data change its dtype
+        or (bool(re.search("bitwise_and.*dtype=.*out=", line)))  # its identity passes through `out`
         or ("einsum('ii" in line and not x.size)  # it reads a diagonal that is not there
         or (bool(re.search("choose.*mode=.*out=", line)))  # it may overwrite its own indices
-        or (bool(re.search("nan(max|min).*where=", line)) and np.isscalar(x))  # it drops `initial`
+        or (bool(re.search("nan(max|min).*where=", line)) and not x.ndim)  # it drops `initial`
         or _may_overflow_float16(line, x)
         or ("apply_along_axis" in line and "out=" in line)
         or (bool(re.search("dot|inner", line)) and "([])" in line)  # it takes the other's dtype
