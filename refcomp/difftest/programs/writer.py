@@ -118,7 +118,7 @@ def _is_a_quirk(line: str, x: Any, variables: dict[str, Any]) -> bool:
         or (is_nanquantile and not is_finite and x.itemsize < 8)  # all-NaN data change its dtype
         or (bool(re.search("bitwise_and.*dtype=.*out=", line)))  # its identity passes through `out`
         or ("einsum('ii" in line and not x.size)  # it reads a diagonal that is not there
-        or (bool(re.search("choose.*mode=.*out=", line)))  # it may overwrite its own indices
+        or bool(re.search("(choose.*mode=|vecdot|matvec|vecmat).*out=", line))  # may read its `out`
         or (bool(re.search("nan(max|min).*where=", line)) and not x.ndim)  # it drops `initial`
         or _may_overflow_float16(line, x)
         or ("apply_along_axis" in line and "out=" in line)
