@@ -119,3 +119,11 @@ PACKED_BESIDE_A_LOOP = """
 def test_weights_are_packed_in_a_program_that_returns_a_loops_flag(tmp_path):
     """Packing runs before any call, so must not look for the address of an output."""
     assert run_python(tmp_path, PACKED_BESIDE_A_LOOP) == "1 False [4.]"
+
+
+def test_a_long_epilogue_does_not_make_windows_too_long_to_unroll():
+    b, rng = rc.ir.Builder(), np.random.default_rng(0)
+    x, w = b.input("x", (2, 530, 2), "float64"), b.constant(rng.normal(size=(53, 10, 2)))
+    y = b.conv(x, w, dilation=(1,), groups=53, padding=((2, 1),), stride=(1,))
+    graph = b.build(b.gelu(b.gelu(y, approximate="none"), approximate="none"))
+    assert rc.check(graph, rng.normal(size=x.shape), target=rc.loops.Target(lanes=16)).ok

@@ -18,6 +18,7 @@ from refcomp.ir.integers import ceil_div
 from refcomp.loops.defaults.loop_order import Loops, main_load
 from refcomp.loops.defaults.scheduler import Scheduler, distance, even_size
 from refcomp.loops.stage import Load
+from refcomp.loops.steps.legality import MOST_UNROLLED
 
 WINDOWS = 8  # in a tile: enough totals to hide the latency of an FMA
 MOST_CELLS = 11
@@ -34,7 +35,9 @@ def sliding_term(scheduler: Scheduler, loops: Loops, vector: str) -> str | None:
     has_few_terms = scheduler.extent(*loops.reducing) <= scheduler.heuristics.sum_terms
     if not is_fixed or not has_few_terms or len(stage.body) > MOST_INSTRUCTIONS:
         return None
-    short = [loop for loop in loops.reducing if scheduler.extent(loop) <= MOST_CELLS]
+    per_cell = even_size(scheduler.extent(rows[-1]), WINDOWS) * len(stage.code)  # with its epilogue
+    most_cells = min(MOST_CELLS, MOST_UNROLLED // max(per_cell, 1))
+    short = [loop for loop in loops.reducing if scheduler.extent(loop) <= most_cells]
     return next((x for x in short for part in main.index if {rows[-1], x} <= part.names), None)
 
 
