@@ -86,10 +86,10 @@ def _own_compiler(subject: Subject, case: Case, locate: bool, covered: Counter[s
     spoils = "bad_indices" in settings and compiles and not subject.fast
     if spoils and (bad := with_bad_index(case, settings["bad_indices"])):
         covered["feature bad_indices"] = 1
-        if report := _must_raise(bad):
+        if (report := _must_raise(bad)).ok:
             return report
-        good = check_levels(case.graph, [case.arrays()], case.options(), locate, True, False)
-        return report if good else good  # a fault that needs no bad index is not the check's
+        unspoilt = check_levels(case.graph, [case.arrays()], case.options(), locate, True, False)
+        return report if unspoilt.ok else unspoilt  # that fault needs no bad index
     if "lengths" in settings:
         case, more = with_dynamic_axes(case, settings["lengths"])
         covered["feature lengths"] = int(bool(case.graph.dims))

@@ -16,7 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from refcomp.difftest.programs.script import Script, is_same, literal, variables_in
+from refcomp.difftest.programs.quirks import is_a_quirk
+from refcomp.difftest.programs.script import Script, is_same, literal
 from refcomp.difftest.programs.statements import MAKING, WEIGHTS, WRITES
 from refcomp.ir import OPS
 from refcomp.ir.types import DTYPE_NAMES
@@ -27,9 +28,6 @@ DTYPES += ["int8", "int16", "uint16", "uint32", "uint64", "float16"]
 SCALARS = ["0", "1", "2", "3", "-1", "0.5", "2.0", "-1.5", "True", "False", "100", "300"]
 MOST_ELEMENTS = 300
 ASSIGNS_A_VARIABLE = re.compile(r"\] = ([abct]\d*\b.*)")
-# BLAS skips a scalar factor of 0, bins with a NaN are in no order, and no integer holds a NaN.
-ONLY_IF_FINITE = re.compile(r"(?<!vec)(?<!v)dot\(|inner|digitize.*sort|dtype='u?int")
-SEVERAL_STEPS = re.compile("norm|cross|var|std|average|polyval|trapezoid")
 WORDS = {
     "bool": ["True", "False"],
     "int": ["0", "1", "1", "2", "-1", "-2"],
@@ -99,48 +97,12 @@ def write_script(seed: int | str) -> Script:
             longer = replace(script, body=(*script.body, line))
             if (
                 line
-                and not _is_a_quirk(line, holes.array, variables)
+                and not is_a_quirk(line, holes.array, variables)
                 and (after := in_numpy(longer))
             ):
                 script, variables = longer, after
                 break
     return script
-
-
-def _is_a_quirk(line: str, x: Any, variables: dict[str, Any]) -> bool:
-    """Where what NumPy does is an accident, which tracing need not repeat."""
-    is_nanquantile = bool(re.search("nan(quantile|percentile)", line))
-    is_finite = all(np.isfinite(variables.get(name, 0)).all() for name in variables_in(line))
-    return (
-        (".at(" in line and x.dtype == "uint64")  # it may cast back from a negative float
-        or (".at(" in line and _may_leave_its_range(line, x))
-        or (is_nanquantile and not x.size)  # it drops an axis
-        or (is_nanquantile and not is_finite and x.itemsize < 8)  # all-NaN data change its dtype
-        or (bool(re.search("bitwise_and.*dtype=.*out=", line)))  # its identity passes through `out`
-        or ("einsum('ii" in line and not x.size)  # it reads a diagonal that is not there
-        or bool(re.search("(choose.*mode=|vecdot|matvec|vecmat).*out=", line))  # may read its `out`
-        or (bool(re.search("nan(max|min).*where=", line)) and not x.ndim)  # it drops `initial`
-        or _may_overflow_float16(line, x)
-        or ("apply_along_axis" in line and "out=" in line)
-        or (bool(re.search("dot|inner", line)) and "([])" in line)  # it takes the other's dtype
-        or (bool(ONLY_IF_FINITE.search(line)) and not is_finite)
-    )
-
-
-def _may_leave_its_range(line: str, x: Any) -> bool:
-    """A float that is combined with an integer is cast back, which is defined only if it fits."""
-    is_mixed = x.dtype.kind in "iu" and re.search(r"float|\d\.\d", line)
-    return bool(is_mixed and (abs(x.astype(float)) > np.iinfo(x.dtype).max // 2).any())
-
-
-def _may_overflow_float16(line: str, x: Any) -> bool:
-    """NumPy rounds each step of a function to float16, and refcomp only its results."""
-    if x.dtype != "float16" and "'float16'" not in line:
-        return False
-    bits = np.log2(np.maximum(abs(x.astype(float)), 1))
-    if re.search(r"prod|multiply\.", line):
-        return bool(bits.sum() >= 15)
-    return bool(SEVERAL_STEPS.search(line) and 3 * np.max(bits, initial=0) >= 14)
 
 
 def in_numpy(script: Script) -> dict[str, Any] | None:

@@ -157,9 +157,12 @@ class _Writer:
 
     def lanes_skip_terms(self) -> bool:
         """As under `16*k + lane < n`. Under `16*j + lane < n`, it has all terms or no total."""
-        reducing = {loop.name for loop in self.stage.loops if loop.reduces}
         lanes = {loop.name for loop in self.stage.loops if loop.kind == "vector"}
-        return any(guard.names & reducing and guard.names & lanes for guard in self.stage.guards)
+        return any(self.guards_terms(guard) and guard.names & lanes for guard in self.stage.guards)
+
+    def guards_terms(self, guard: Index) -> bool:
+        """Whether it depends on a reduction loop."""
+        return any(loop.reduces and loop.name in guard.names for loop in self.stage.loops)
 
     def inner_level(
         self, totals: Accumulator, loops: Sequence[Loop], axes: Sequence[Loop]
@@ -193,8 +196,7 @@ class _Writer:
         A guard on spatial loops says which totals exist. One on a reduction loop only says which
         terms do, and has no place here.
         """
-        reducing = {loop.name for loop in self.stage.loops if loop.reduces}
-        guards = tuple(guard for guard in self.stage.guards if reducing.isdisjoint(guard.names))
+        guards = tuple(guard for guard in self.stage.guards if not self.guards_terms(guard))
         body: Statements = (replace(store, guards=guards),)
         # Unrolling is what keeps totals in registers. For those in memory it only makes more code.
         in_memory = any(

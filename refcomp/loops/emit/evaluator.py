@@ -90,7 +90,7 @@ class _Machine:
                     self.store(statement)
 
     def holds(self, conditions: tuple[Index, ...]) -> bool:
-        return not conditions or all(condition.at(self.point) >= 0 for condition in conditions)
+        return all(condition.at(self.point) >= 0 for condition in conditions)
 
     def store(self, store: Store) -> None:
         self.stores += 1
@@ -133,13 +133,12 @@ class _Machine:
         return buffer.value.data if buffer.value and buffer.is_constant else self.memory[buffer]
 
     def cell(self, buffer: Buffer, index: tuple[Index, ...], writes: bool) -> tuple[int, ...]:
-        cell = tuple([part.at(self.point) for part in index])
+        cell = tuple(part.at(self.point) for part in index)
         shape = self.array(buffer).shape  # an input's may be less than its capacity
-        for n, extent in zip(cell, shape, strict=True):
-            if not 0 <= n < extent:
-                raise ScheduleError(
-                    f"{buffer.name}{list(cell)} is outside {buffer.type}, at {self.point}"
-                )
+        if not all(0 <= n < extent for n, extent in zip(cell, shape, strict=True)):
+            raise ScheduleError(
+                f"{buffer.name}{list(cell)} is outside {buffer.type}, at {self.point}"
+            )
         if self.parallel and buffer not in self.private:
             now = self.point[self.parallel]
             buffer = buffer.overwrites or buffer
